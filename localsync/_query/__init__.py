@@ -1,0 +1,1 @@
+"""Expressions, indexes, the planner and the incremental operators. No I/O."""

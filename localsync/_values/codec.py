@@ -1,0 +1,241 @@
+"""Values to JSON text and back, exactly.
+
+Whatever JSON cannot hold, or SQL cannot compare exactly, becomes a tagged value: an object whose
+one key is `$ls.<kind>`. A user's dict with such a key is itself tagged, as a list of pairs, so
+data never passes for a tag. Equal values give equal text. docs/file-format.md lists the tags.
+"""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
+from math import isfinite
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+MAX_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 100
+MIN_INT, MAX_INT = -(2**63), 2**63 - 1
+TAG = "$ls."
+
+_TAG_BYTES = b'"' + TAG.encode()
+_TOO_BIG = "is larger than the limit of 16 MiB a row; keep large data in a file, and its path here"
+_TOO_DEEP = f"is nested past the limit of {MAX_DEPTH} levels, or contains itself"
+_MICROSECOND = timedelta(microseconds=1)
+_awkward = re.compile("[\0\ud800-\udfff]").search
+_dump = msgspec.json.Encoder().encode
+_parse = msgspec.json.Decoder().decode
+
+
+class Fault(Exception):
+    """A value cannot be stored or read. `path` leads to it from the row."""
+
+    def __init__(self, problem: str, *path: object) -> None:
+        self.problem = problem
+        self.path = list(path)
+
+    def __str__(self) -> str:
+        if not self.path:
+            return f"the row {self.problem}"
+        field, *steps = self.path[:8]
+        return f"field {field!r}{''.join(f'[{step!r}]' for step in steps)} {self.problem}"
+
+
+def encode(value: Any) -> bytes:
+    """The JSON text of a value. Raises `Fault`."""
+    text = _dump_ordinary(value) or _dump(_Tagger().lower(value, 1))
+    if len(text) > MAX_BYTES:
+        raise Fault(_TOO_BIG)
+    return text
+
+
+def decode(text: bytes) -> Any:
+    """A new value from its JSON text. Raises `Fault`."""
+    try:
+        value = _parse(text)
+        return value if text.find(_TAG_BYTES) < 0 else _untag(value)
+    except Exception as error:  # other tools can store anything, inside a tag too
+        raise Fault(f"does not decode ({error})") from error
+
+
+def sortable(moment: datetime) -> str:
+    """Text that sorts as datetimes do: UTC for an aware one, and the wall clock for a naive one."""
+    try:
+        wall = datetime.combine(moment.date(), moment.time()) - (moment.utcoffset() or timedelta())
+    except OverflowError:  # within a day of the first or last datetime
+        wall = datetime.min if moment.year == 1 else datetime.max
+    return wall.isoformat(timespec="microseconds")
+
+
+def _dump_ordinary(row: Any) -> bytes | None:
+    """The shortcut for a small dict that needs no tag, as most rows are."""
+    if type(row) is not dict:
+        return None
+    containers: list[Any] = [row]
+    size = 0
+    for items in containers:
+        if len(containers) > MAX_DEPTH or len(items) > 10_000:
+            return None
+        if type(items) is dict:
+            for name in items:
+                if type(name) is not str:
+                    return None
+            items = items.values()
+        for item in items:
+            kind = type(item)
+            if kind is str:
+                size += len(item)
+            elif kind is int:
+                if not MIN_INT <= item <= MAX_INT:
+                    return None
+            elif kind is dict or kind is list:
+                containers.append(item)
+            elif not (kind is bool or item is None or (kind is float and isfinite(item))):
+                return None
+    if size > MAX_BYTES:
+        return None
+    try:
+        text = _dump(row)
+    except UnicodeEncodeError:
+        return None
+    return text if text.find(_TAG_BYTES) < 0 and text.find(b"\\u0000") < 0 else None
+
+
+class _Tagger:
+    """One walk of a value. It counts the size as it goes, to refuse a huge value early."""
+
+    def __init__(self) -> None:
+        self._room = MAX_BYTES
+
+    def lower(self, value: Any, depth: int) -> Any:
+        if value is None or value is True or value is False:
+            return value
+        if isinstance(value, str):
+            self._spend(len(value))
+            if _awkward(value):
+                return {TAG + "str": b64encode(value.encode("utf-8", "surrogatepass")).decode()}
+            return str.__str__(value)
+        if isinstance(value, int):
+            number = int.__int__(value)
+            if MIN_INT <= number <= MAX_INT:
+                return number
+            self._spend(number.bit_length() // 4)
+            # Python limits conversion to decimal digits, and not to hexadecimal ones.
+            return {TAG + "int": str(number) if number.bit_length() < 2000 else hex(number)}
+        if isinstance(value, float):
+            real = float.__float__(value)
+            return real if isfinite(real) else {TAG + "float": repr(real)}
+        if isinstance(value, dict | list | tuple | set | frozenset):
+            if depth > MAX_DEPTH:
+                raise Fault(_TOO_DEEP)
+            self._spend(2 * len(value))
+            return self._container(value, depth + 1)
+        if isinstance(value, bytes | bytearray):
+            self._spend(len(value))
+        kind, payload = _scalar(value)
+        return {TAG + kind: payload}
+
+    def _container(self, value: Any, depth: int) -> Any:
+        lowered = []
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            try:
+                lowered.append(self.lower(item, depth))
+            except Fault as fault:
+                fault.path.insert(0, step)
+                raise
+        if isinstance(value, list):
+            return lowered
+        if isinstance(value, tuple):
+            return {TAG + "tuple": lowered}
+        if not isinstance(value, dict):
+            kind = "set" if isinstance(value, set) else "frozenset"
+            return {TAG + kind: sorted(lowered, key=_dump)}
+        names = [self.lower(name, depth) for name in value]
+        pairs = zip(names, lowered, strict=True)
+        if all(type(name) is str and not name.startswith(TAG) for name in names):
+            return dict(pairs)
+        return {TAG + "dict": list(pairs)}
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise Fault(_TOO_BIG)
+
+
+def _scalar(value: Any) -> tuple[str, Any]:
+    if isinstance(value, bytes | bytearray):
+        return "bytes" if isinstance(value, bytes) else "bytearray", b64encode(value).decode()
+    if isinstance(value, datetime):
+        wall = datetime.combine(value.date(), value.time()).isoformat(timespec="microseconds")
+        if value.tzinfo is None:
+            return "datetime", [wall, value.fold]
+        zone = _lower_zone(value.tzinfo)
+        return "instant", [sortable(value), wall, value.fold, zone]
+    if isinstance(value, date):
+        return "date", date.isoformat(value)
+    if isinstance(value, time):
+        wall = time.isoformat(value.replace(tzinfo=None), timespec="microseconds")
+        return "time", [wall, value.fold, value.tzinfo and _lower_zone(value.tzinfo)]
+    if isinstance(value, timedelta):
+        return "timedelta", [value.days, value.seconds, value.microseconds]
+    if isinstance(value, Decimal):
+        return "decimal", Decimal.__str__(value)
+    if isinstance(value, UUID):
+        return "uuid", UUID.__str__(value)
+    raise Fault(
+        f"holds a value of type {type(value).__name__}, which cannot be stored; "
+        "convert it to a built-in type, a date or time, a Decimal or a UUID"
+    )
+
+
+def _lower_zone(zone: tzinfo) -> Any:
+    if isinstance(zone, ZoneInfo) and zone.key:
+        return zone.key
+    offset = zone.utcoffset(None)
+    if offset is None:
+        raise Fault(f"has the time zone {zone!r}; use a named ZoneInfo or a fixed offset")
+    named = isinstance(zone, timezone) and zone.tzname(None) != timezone(offset).tzname(None)
+    return [offset // _MICROSECOND, *([_Tagger().lower(zone.tzname(None), 1)] if named else [])]
+
+
+def _zone(payload: Any) -> tzinfo | None:
+    if isinstance(payload, list):
+        offset, *name = payload
+        return timezone(offset * _MICROSECOND, *name) if offset or name else UTC
+    return None if payload is None else ZoneInfo(payload)
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "str": lambda text: b64decode(text, validate=True).decode("utf-8", "surrogatepass"),
+    "int": lambda text: int(text, 0),
+    "float": float,
+    "bytes": lambda text: b64decode(text, validate=True),
+    "bytearray": lambda text: bytearray(b64decode(text, validate=True)),
+    "tuple": tuple,
+    "set": set,
+    "frozenset": frozenset,
+    "dict": dict,
+    "date": date.fromisoformat,
+    "time": lambda p: time.fromisoformat(p[0]).replace(fold=p[1], tzinfo=_zone(p[2])),
+    "datetime": lambda p: datetime.fromisoformat(p[0]).replace(fold=p[1]),
+    "instant": lambda p: datetime.fromisoformat(p[1]).replace(fold=p[2], tzinfo=_zone(p[3])),
+    "timedelta": lambda parts: timedelta(*parts),
+    "decimal": Decimal,
+    "uuid": UUID,
+}
+
+
+def _untag(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_untag, value))
+    if type(value) is not dict:
+        return value
+    if len(value) == 1:
+        [(name, payload)] = value.items()
+        if name.startswith(TAG):
+            return _READERS[name.removeprefix(TAG)](_untag(payload))
+    return dict(zip(value, map(_untag, value.values()), strict=True))

@@ -1,0 +1,93 @@
+"""Row keys, and their form in SQLite's `key` column."""
+
+from typing import Any, TypeAlias
+from uuid import UUID
+
+from localsync._values.codec import MAX_INT, MIN_INT, Fault, decode, encode
+
+Key: TypeAlias = Any
+"""A `str`, `int` or `UUID`, or a tuple of those."""
+
+KeyFields: TypeAlias = str | tuple[str, ...]
+
+MAX_KEY_BYTES = 1024
+
+
+def key_fields(key: object) -> KeyFields:
+    """Check a `key=` argument."""
+    if isinstance(key, str):
+        return key
+    if not isinstance(key, tuple | list) or not all(isinstance(name, str) for name in key):
+        raise TypeError(f"key must be a field name or a tuple of field names, not {key!r}")
+    if not key or len(set(key)) < len(key):
+        raise ValueError(f"key must name at least one field, and none twice, not {key!r}")
+    return tuple(key)
+
+
+def make_key(value: object, fields: KeyFields) -> Key:
+    """`value` as a key, with subclasses reduced to their base types. Raises `Fault`."""
+    if isinstance(fields, str):
+        return _part(value, fields)
+    if not isinstance(value, tuple) or len(value) != len(fields):
+        raise Fault(f"needs a key that is a tuple of {fields!r}")
+    key = tuple(map(_part, value, fields))
+    if sum(map(_size, key)) > MAX_KEY_BYTES:
+        raise Fault("has a key longer than the limit of 1 KiB")
+    return key
+
+
+def key_of(row: dict[str, Any], fields: KeyFields) -> Key:
+    """The key that a row holds. Raises `Fault`."""
+    try:
+        if isinstance(fields, str):
+            return _part(row[fields], fields)
+        return make_key(tuple([row[name] for name in fields]), fields)
+    except KeyError as error:
+        raise Fault("is the key, and the row lacks it", error.args[0]) from None
+
+
+def to_column(key: Key) -> int | str | bytes:
+    """An `int` or `str` is stored as itself; the rest as a blob of JSON, which equals neither."""
+    if type(key) is int or (type(key) is str and (key.isascii() or _is_unicode(key))):
+        return key
+    return encode(list(key) if type(key) is tuple else key)
+
+
+def from_column(column: object) -> Key:
+    """The key in a column. What another tool wrote, and is no key, stands for itself."""
+    if type(column) is not bytes:
+        return column
+    try:
+        value = decode(column)
+        key = tuple(_part(part, "") for part in value) if type(value) is list else _part(value, "")
+    except Fault:
+        return column
+    return key if to_column(key) == column else column
+
+
+def _part(value: object, field: str) -> Key:
+    if isinstance(value, str):
+        if len(value) > MAX_KEY_BYTES // 4 and _size(value) > MAX_KEY_BYTES:
+            raise Fault("is the key, and is longer than the limit of 1 KiB", field)
+        return str.__str__(value)
+    if isinstance(value, int) and type(value) is not bool:
+        if not MIN_INT <= value <= MAX_INT:
+            raise Fault("is the key, and is past the limit of 64 bits", field)
+        return int.__int__(value)
+    if isinstance(value, UUID):
+        return value if type(value) is UUID else UUID(int=value.int)
+    raise Fault(f"is the key, so it must be a str, int or UUID, not {type(value).__name__}", field)
+
+
+def _size(part: Key) -> int:
+    if isinstance(part, str):
+        return len(part.encode("utf-8", "surrogatepass"))
+    return 8 if isinstance(part, int) else 16
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
