@@ -65,7 +65,7 @@ class CorruptDatabaseError(StorageError):
 
 _CLOSURES: dict[CloseReason, str] = {
     "explicit": "was closed by this program; connect again to use it",
-    "upgrade": "was closed for an upgrade; connect again, with a program that knows the new version",
+    "upgrade": "was closed for an upgrade; connect again, asking for the new version",
     "delete": "was closed because the database is being deleted; connect again to start a new one",
     "removed": "was closed because its files were removed; connect again to start a new one",
 }

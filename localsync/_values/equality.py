@@ -83,7 +83,7 @@ class Walker:
             return a.__func__ is b.__func__ and self.equal(a.__self__, b.__self__)
         if _is_record(a):
             return (not self._strict and a == b) or self._any_order(attributes(a), attributes(b))
-        if type(a).__eq__ is not object.__eq__:
+        if _defines_eq(a):
             return bool(a == b)
         if isinstance(a, type) or hasattr(a, "__code__"):
             return False
@@ -92,7 +92,7 @@ class Walker:
 
     def _own_state(self, a: Any, b: Any) -> bool:
         """Compare the attributes that a class's own `__eq__` may overlook."""
-        if type(a).__eq__ is object.__eq__ or _is_record(a) or not hasattr(a, "__dict__"):
+        if not _defines_eq(a) or _is_record(a) or not hasattr(a, "__dict__"):
             return True
         return self._any_order(vars(a), vars(b))
 
@@ -115,11 +115,13 @@ class Walker:
         return True
 
 
+def _defines_eq(value: object) -> bool:
+    return type(value).__eq__ is not object.__eq__
+
+
 def _is_record(value: object) -> bool:
     """Whether the class's `__eq__` is a generated one, which compares fields."""
-    if type(value).__eq__ is object.__eq__:
-        return False
-    return (
+    return _defines_eq(value) and (
         dataclasses.is_dataclass(value)
         or isinstance(value, msgspec.Struct | SimpleNamespace)
         or hasattr(type(value), "model_fields")

@@ -57,7 +57,7 @@ class Shape:
 
     def encode(self, row: Any) -> tuple[Key, Record]:
         """Validate a user's row, and give its key and its record."""
-        key = MISSING
+        key: Key = MISSING
         try:
             if self.schema is not None:
                 row = self._as_dict(plain(row))
