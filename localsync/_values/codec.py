@@ -17,39 +17,26 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-MAX_BYTES = 16 * 1024 * 1024
-MAX_DEPTH = 100
+from localsync._values.limits import MAX_BYTES, MAX_DEPTH, TOO_BIG, Walk
+from localsync._values.limits import Fault as Fault
+
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
 TAG = "$ls."
+CONTAINERS = (dict, list, tuple, set, frozenset)
+SCALARS = (str, int, float, bytes, bytearray, date, time, timedelta, Decimal, UUID)
 
 _TAG_BYTES = b'"' + TAG.encode()
-_TOO_BIG = "is larger than the limit of 16 MiB a row; keep large data in a file, and its path here"
-_TOO_DEEP = f"is nested past the limit of {MAX_DEPTH} levels, or contains itself"
 _MICROSECOND = timedelta(microseconds=1)
 _awkward = re.compile("[\0\ud800-\udfff]").search
 _dump = msgspec.json.Encoder().encode
 _parse = msgspec.json.Decoder().decode
 
 
-class Fault(Exception):
-    """A value cannot be stored or read. `path` leads to it from the row."""
-
-    def __init__(self, problem: str, *path: object) -> None:
-        self.problem = problem
-        self.path = list(path)
-
-    def __str__(self) -> str:
-        if not self.path:
-            return f"the row {self.problem}"
-        field, *steps = self.path[:8]
-        return f"field {field!r}{''.join(f'[{step!r}]' for step in steps)} {self.problem}"
-
-
 def encode(value: Any) -> bytes:
     """The JSON text of a value. Raises `Fault`."""
-    text = _dump_ordinary(value) or _dump(_Tagger().lower(value, 1))
+    text = _dump_ordinary(value) or _dump(_Tagger().convert(value, 1))
     if len(text) > MAX_BYTES:
-        raise Fault(_TOO_BIG)
+        raise Fault(TOO_BIG)
     return text
 
 
@@ -84,6 +71,7 @@ def _dump_ordinary(row: Any) -> bytes | None:
             for name in items:
                 if type(name) is not str:
                     return None
+                size += len(name)
             items = items.values()
         for item in items:
             kind = type(item)
@@ -105,17 +93,14 @@ def _dump_ordinary(row: Any) -> bytes | None:
     return text if text.find(_TAG_BYTES) < 0 and text.find(b"\\u0000") < 0 else None
 
 
-class _Tagger:
-    """One walk of a value. It counts the size as it goes, to refuse a huge value early."""
+class _Tagger(Walk):
+    """Turns a value into one that JSON holds exactly."""
 
-    def __init__(self) -> None:
-        self._room = MAX_BYTES
-
-    def lower(self, value: Any, depth: int) -> Any:
+    def convert(self, value: Any, depth: int) -> Any:
         if value is None or value is True or value is False:
             return value
         if isinstance(value, str):
-            self._spend(len(value))
+            self.spend(len(value))
             if _awkward(value):
                 return {TAG + "str": b64encode(value.encode("utf-8", "surrogatepass")).decode()}
             return str.__str__(value)
@@ -123,30 +108,24 @@ class _Tagger:
             number = int.__int__(value)
             if MIN_INT <= number <= MAX_INT:
                 return number
-            self._spend(number.bit_length() // 4)
+            self.spend(number.bit_length() // 4)
             # Python limits conversion to decimal digits, and not to hexadecimal ones.
             return {TAG + "int": str(number) if number.bit_length() < 2000 else hex(number)}
         if isinstance(value, float):
             real = float.__float__(value)
             return real if isfinite(real) else {TAG + "float": repr(real)}
-        if isinstance(value, dict | list | tuple | set | frozenset):
-            if depth > MAX_DEPTH:
-                raise Fault(_TOO_DEEP)
-            self._spend(2 * len(value))
-            return self._container(value, depth + 1)
+        if isinstance(value, CONTAINERS):
+            return self.enter(value, depth)
         if isinstance(value, bytes | bytearray):
-            self._spend(len(value))
+            self.spend(len(value))
+            kind = "bytes" if isinstance(value, bytes) else "bytearray"
+            return {TAG + kind: b64encode(value).decode()}
         kind, payload = _scalar(value)
+        self.spend(len(TAG + kind) + len(payload))
         return {TAG + kind: payload}
 
-    def _container(self, value: Any, depth: int) -> Any:
-        lowered = []
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            try:
-                lowered.append(self.lower(item, depth))
-            except Fault as fault:
-                fault.path.insert(0, step)
-                raise
+    def rebuild(self, value: Any, depth: int) -> Any:
+        lowered = self.items(value, depth)
         if isinstance(value, list):
             return lowered
         if isinstance(value, tuple):
@@ -154,32 +133,25 @@ class _Tagger:
         if not isinstance(value, dict):
             kind = "set" if isinstance(value, set) else "frozenset"
             return {TAG + kind: sorted(lowered, key=_dump)}
-        names = [self.lower(name, depth) for name in value]
+        names = [self.convert(name, depth) for name in value]
         pairs = zip(names, lowered, strict=True)
         if all(type(name) is str and not name.startswith(TAG) for name in names):
             return dict(pairs)
         return {TAG + "dict": list(pairs)}
 
-    def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
-            raise Fault(_TOO_BIG)
-
 
 def _scalar(value: Any) -> tuple[str, Any]:
-    if isinstance(value, bytes | bytearray):
-        return "bytes" if isinstance(value, bytes) else "bytearray", b64encode(value).decode()
     if isinstance(value, datetime):
         wall = datetime.combine(value.date(), value.time()).isoformat(timespec="microseconds")
         if value.tzinfo is None:
             return "datetime", [wall, value.fold]
-        zone = _lower_zone(value.tzinfo)
+        zone = _lower_zone(value)
         return "instant", [sortable(value), wall, value.fold, zone]
     if isinstance(value, date):
         return "date", date.isoformat(value)
     if isinstance(value, time):
         wall = time.isoformat(value.replace(tzinfo=None), timespec="microseconds")
-        return "time", [wall, value.fold, value.tzinfo and _lower_zone(value.tzinfo)]
+        return "time", [wall, value.fold, value.tzinfo and _lower_zone(value)]
     if isinstance(value, timedelta):
         return "timedelta", [value.days, value.seconds, value.microseconds]
     if isinstance(value, Decimal):
@@ -192,14 +164,18 @@ def _scalar(value: Any) -> tuple[str, Any]:
     )
 
 
-def _lower_zone(zone: tzinfo) -> Any:
-    if isinstance(zone, ZoneInfo) and zone.key:
-        return zone.key
-    offset = zone.utcoffset(None)
-    if offset is None:
+def _lower_zone(moment: Any) -> Any:
+    zone = moment.tzinfo
+    try:
+        if isinstance(zone, ZoneInfo) and zone.key:
+            return ZoneInfo(zone.key).key  # a reader must be able to find it
+        offset = zone.utcoffset(None)
+    except Exception:  # a user's tzinfo may raise anything when it is given no date
+        offset = None
+    if offset is None or offset != moment.utcoffset():
         raise Fault(f"has the time zone {zone!r}; use a named ZoneInfo or a fixed offset")
     named = isinstance(zone, timezone) and zone.tzname(None) != timezone(offset).tzname(None)
-    return [offset // _MICROSECOND, *([_Tagger().lower(zone.tzname(None), 1)] if named else [])]
+    return [offset // _MICROSECOND, *([_Tagger().convert(zone.tzname(None), 1)] if named else [])]
 
 
 def _zone(payload: Any) -> tzinfo | None:

@@ -6,14 +6,20 @@ afterwards, by comparing it with the original.
 
 import copy
 import inspect
+from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
+from types import MethodType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
+from localsync._values.codec import SCALARS
 from localsync._values.equality import Walker, attributes
 from localsync._values.missing import MISSING
 
 T = TypeVar("T")
 Edit: TypeAlias = Mapping[str, Any] | Callable[[T], object]
+
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
 def track_changes(row: T, edit: Edit[T]) -> dict[str, Any]:
@@ -22,8 +28,16 @@ def track_changes(row: T, edit: Edit[T]) -> dict[str, Any]:
     A deleted field maps to `MISSING`. `row` is never changed.
     """
     check_edit(edit)
-    copies: dict[int, Any] = {}
-    draft = copy.deepcopy(row, copies)
+    if row is None or isinstance(row, SCALARS + _COLLECTIONS):
+        raise TypeError(
+            f"a row must be a dict or an instance with fields, not {type(row).__name__}"
+        )
+    parts = _parts(row)
+    copies = {place: part for place, part in parts.items() if _keeps_identity(part, parts)}
+    try:
+        draft = copy.deepcopy(row, copies)
+    except TypeError as error:
+        raise TypeError(f"a draft is a copy, and this row cannot be copied: {error}") from error
     if isinstance(edit, Mapping):
         return changed_fields(_fields(row), with_fields(_fields(draft), edit), copies)
     returned = call_sync(edit, draft)
@@ -70,21 +84,38 @@ def call_sync(function: Callable[..., T], *args: object) -> T:
 
 def refuse_new_row(returned: object, draft: object) -> None:
     """For an edit that left its draft alone: `{**row, "done": True}` is a mistake, not a no-op."""
-    if isinstance(returned, Mapping | type(draft)) and not _contains(draft, returned, set()):
+    # An empty mapping is no row, but the default in `row.pop("extras", {})`.
+    is_row = len(returned) > 0 if isinstance(returned, Mapping) else type(returned) is type(draft)
+    if is_row and id(returned) not in _parts(draft):
         raise TypeError(
             "the edit returned a new row and left its draft unchanged; "
             "change the draft in place, or pass a mapping of the fields to set"
         )
 
 
-def _contains(value: object, part: object, seen: set[int]) -> bool:
-    if value is part:
-        return True
-    if id(value) in seen or callable(value):
-        return False
-    seen.add(id(value))
-    inside = value if isinstance(value, list | tuple) else _fields(value).values()
-    return any(_contains(item, part, seen) for item in inside)
+def _parts(row: object) -> dict[int, Any]:
+    """Every object in a row, by its id."""
+    found: dict[int, Any] = {}
+    waiting = [row]
+    while waiting:
+        part = waiting.pop()
+        if id(part) in found or part is None or type(part) in SCALARS:
+            continue
+        found[id(part)] = part
+        if isinstance(part, Mapping):
+            waiting += [*part, *part.values()]
+        elif isinstance(part, _COLLECTIONS):
+            waiting += part
+        elif not (inspect.isroutine(part) or isinstance(part, partial | type | ModuleType)):
+            waiting += attributes(part).values()
+    return found
+
+
+def _keeps_identity(part: object, parts: Mapping[int, Any]) -> bool:
+    """Functions and sentinels that `deepcopy` would copy, and a draft must not."""
+    if isinstance(part, MethodType):  # a method of something in the row must write to the draft
+        return id(part.__self__) not in parts
+    return type(part) is object or isinstance(part, partial | ModuleType)
 
 
 def _fields(row: object) -> Mapping[str, Any]:

@@ -7,11 +7,14 @@ from datetime import datetime, time
 from decimal import Decimal
 from types import MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
-_SIMPLE = frozenset({str, int, bool, bytes, type(None)})
+_SIMPLE = frozenset({str, int, bool, bytes, bytearray, UUID})
+_BUILT_IN = frozenset({dict, list, tuple, set, frozenset})
 _SEQUENCES = (list, tuple, deque)
+_BY_ITEMS: set[object] = {kind.__eq__ for kind in (*_BUILT_IN, deque, OrderedDict)}
 
 
 def deep_equals(a: object, b: object, *, strict: bool = False) -> bool:
@@ -43,7 +46,7 @@ class Walker:
     def __init__(self, strict: bool, copies: Mapping[int, Any] | None = None) -> None:
         self._strict = strict
         self._copies = copies or {}
-        self._open: set[tuple[int, int]] = set()
+        self._assumed: dict[tuple[int, int], object] = {}
 
     def equal(self, a: Any, b: Any) -> bool:
         if a is b:
@@ -57,18 +60,24 @@ class Walker:
             return repr(a) == repr(b) if self._strict else _numbers_equal(a, b)
         if self._strict and isinstance(a, datetime | time):
             return _clock_face(a) == _clock_face(b)
-        pair = id(a), id(b)
-        if pair in self._open:  # a cycle: any difference is found on the way round
+        # A pair met before is equal, or is still being compared further out. Skipping it ends
+        # cycles, and keeps shared parts from costing exponential time.
+        pair, count = (id(a), id(b)), len(self._assumed)
+        if pair in self._assumed:
             return True
-        self._open.add(pair)
-        try:
-            return self._compound(a, b)
-        finally:
-            self._open.remove(pair)
+        self._assumed[pair] = a, b  # held, to keep their ids
+        if self._compound(a, b):
+            return True
+        while len(self._assumed) > count:  # these may have rested on this pair
+            self._assumed.popitem()
+        return False
 
     def _compound(self, a: Any, b: Any) -> bool:
-        if self._strict and not self._own_state(a, b):
-            return False
+        if self._strict:
+            if not self._own_state(a, b):
+                return False
+        elif _overrides_eq(a) or _overrides_eq(b):
+            return bool(a == b)
         if isinstance(a, dict) and isinstance(b, dict):
             if self._strict or (isinstance(a, OrderedDict) and isinstance(b, OrderedDict)):
                 return self._in_order(a, b) and self._in_order(a.values(), b.values())
@@ -80,9 +89,9 @@ class Walker:
         if type(a) is not type(b):
             return _numbers_equal(a, b)
         if isinstance(a, MethodType):
-            return a.__func__ is b.__func__ and self.equal(a.__self__, b.__self__)
+            return a == b or self._copies.get(id(a)) is b
         if _is_record(a):
-            return (not self._strict and a == b) or self._any_order(attributes(a), attributes(b))
+            return self._any_order(attributes(a), attributes(b)) or (not self._strict and a == b)
         if _defines_eq(a):
             return bool(a == b)
         if isinstance(a, type) or hasattr(a, "__code__"):
@@ -92,9 +101,9 @@ class Walker:
 
     def _own_state(self, a: Any, b: Any) -> bool:
         """Compare the attributes that a class's own `__eq__` may overlook."""
-        if not _defines_eq(a) or _is_record(a) or not hasattr(a, "__dict__"):
+        if type(a) in _BUILT_IN or not _defines_eq(a) or _is_record(a):
             return True
-        return self._any_order(vars(a), vars(b))
+        return self._any_order(_state(a), _state(b))
 
     def _in_order(self, a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(self.equal, a, b))
@@ -117,6 +126,17 @@ class Walker:
 
 def _defines_eq(value: object) -> bool:
     return type(value).__eq__ is not object.__eq__
+
+
+def _overrides_eq(value: object) -> bool:
+    """Whether it is a container with its own idea of equality, as a `Counter` is."""
+    return isinstance(value, (*_BUILT_IN, deque)) and type(value).__eq__ not in _BY_ITEMS
+
+
+def _state(value: object) -> dict[str, Any]:
+    """Its attributes, less private slots: there a `Path`, for one, caches its text."""
+    public = {name: item for name, item in attributes(value).items() if not name.startswith("_")}
+    return public | getattr(value, "__dict__", {})
 
 
 def _is_record(value: object) -> bool:

@@ -50,6 +50,8 @@ def to_column(key: Key) -> int | str | bytes:
     """An `int` or `str` is stored as itself; the rest as a blob of JSON, which equals neither."""
     if type(key) is int or (type(key) is str and (key.isascii() or _is_unicode(key))):
         return key
+    if key is None or type(key) in (bytes, float):  # as `from_column` gave it
+        return key  # type: ignore[no-any-return]
     return encode(list(key) if type(key) is tuple else key)
 
 

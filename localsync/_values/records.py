@@ -1,7 +1,7 @@
 """A row at rest, and the conversions between it and the rows that users hold."""
 
-import reprlib
 from collections.abc import Mapping
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -9,13 +9,15 @@ import msgspec
 from localsync._errors import InvalidRowError
 from localsync._values.codec import Fault, decode, encode
 from localsync._values.drafts import Edit, call_sync, changed_fields, refuse_new_row, with_fields
+from localsync._values.equality import attributes
 from localsync._values.keys import Key, KeyFields, key_of, make_key
+from localsync._values.limits import brief
 from localsync._values.missing import MISSING
-from localsync._values.schemas import Schema, keep_unknown, plain
+from localsync._values.plain import Plain, plain
+from localsync._values.schemas import Schema
+from localsync._values.unknown import keep_unknown
 
 _MEND = "; put a good row in its place, or delete it"
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 100
 
 
 class Record(msgspec.Struct, eq=False, gc=False):
@@ -51,22 +53,21 @@ class Shape:
 
     def check_key(self, key: object) -> Key:
         try:
+            if self.schema is not None and isinstance(key, Enum | tuple):
+                key = plain(key)
             return make_key(key, self.key)
         except Fault as fault:
             raise self._error(key, fault) from None
 
     def encode(self, row: Any) -> tuple[Key, Record]:
         """Validate a user's row, and give its key and its record."""
-        key: Key = MISSING
         try:
             if self.schema is not None:
-                row = self._as_dict(plain(row))
-                key = self._guess_key(row)
-                row = plain(self.schema.validate(row))
-            key = key_of(self._as_dict(row), self.key)
-            return key, Record(encode(row))
+                row = plain(row if self.schema.made(row) else self._as_dict(row))
+            fields = self._checked(row)
+            return key_of(fields, self.key), self._record(fields)
         except Fault as fault:
-            raise self._error(key, fault) from fault.__cause__
+            raise self._error(self._guess_key(row), fault) from fault.__cause__
 
     def read(self, key: Key, record: Record) -> Any:
         """A new row for a user to hold."""
@@ -83,7 +84,7 @@ class Shape:
         if record.data is None:
             try:
                 row = self.read(key, record)
-                record.data = row if self.schema is None else plain(row)
+                record.data = row if self.schema is None else self._plain(key, row, Plain())
             except InvalidRowError as error:
                 record.data = Damaged(self._salvage(key, record), str(error))
         return record.data
@@ -101,45 +102,69 @@ class Shape:
         """The record after an edit: the same one, if no field changed."""
         draft = self.read(key, record)
         stored = decode(record.text)
-        before = stored if self.schema is None else plain(draft)
+        first, second = Plain(), Plain()
+        before = stored if self.schema is None else self._plain(key, draft, first)
         returned = None
+        if isinstance(edit, Mapping):
+            edited = with_fields(before, edit)
+        else:
+            returned = call_sync(edit, draft)
+            edited = draft
+        if self.schema is not None:
+            edited = self._plain(key, edited, second)
         try:
-            if isinstance(edit, Mapping):
-                after = with_fields(before, edit)
-            else:
-                returned = call_sync(edit, draft)
-                after = with_fields(draft if self.schema is None else plain(draft), {})
-            if self.schema is not None:
-                after = plain(self.schema.validate(after))
-            new_key = key_of(self._as_dict(after), self.key)
+            after = self._checked(with_fields(edited, {}))
+            new_key = key_of(after, self.key)
             if new_key != key:
-                raise Fault(f"cannot change its key to {new_key!r}; delete it and insert another")
-            text = encode(after if self.schema is None else keep_unknown(stored, before, after))
+                raise Fault(
+                    f"cannot change its key to {brief(new_key)}; delete it and insert another"
+                )
+            whole = after
+            if self.schema is not None:
+                whole = keep_unknown(stored, before, edited, after, first.sources | second.sources)
+            new = self._record(whole)
         except Fault as fault:
             raise self._error(key, fault) from fault.__cause__
-        if text != record.text and changed_fields(before, after):
-            return Record(text)
+        if new.text != record.text and changed_fields(before, after):
+            return new
         refuse_new_row(returned, draft)
         return record
 
     def describe(self, key: object) -> str:
-        if isinstance(key, int) and key.bit_length() > 256:
-            key = "a huge number"
-        return f"store {self.store!r}" + ("" if key is MISSING else f", key {_short.repr(key)}")
+        return f"store {self.store!r}" + ("" if key is MISSING else f", key {brief(key)}")
+
+    def _checked(self, row: object) -> dict[str, Any]:
+        """The fields to store: validated, and with defaults."""
+        fields = self._as_dict(row)
+        return fields if self.schema is None else self._as_dict(plain(self.schema.validate(fields)))
+
+    def _record(self, fields: dict[str, Any]) -> Record:
+        text = encode(fields)
+        if self.schema is not None:  # nothing has checked the defaults, or what a validator made
+            self.schema.load(decode(text))
+        return Record(text)
+
+    def _plain(self, key: Key, row: object, walk: Plain) -> dict[str, Any]:
+        try:
+            return self._as_dict(walk.convert(row, 1))
+        except Fault as fault:
+            raise self._error(key, fault) from fault.__cause__
 
     def _as_dict(self, row: object) -> dict[str, Any]:
         if not isinstance(row, dict):
-            raise Fault(f"must be a dict or an instance of the schema, not {type(row).__name__}")
+            wanted = "a dict" if self.schema is None else f"a dict or a {self.schema.name}"
+            raise Fault(f"must be {wanted}, not {type(row).__name__}")
         for name in row:
             if not isinstance(name, str):
                 raise Fault("has a name that is not a str", name)
         return row
 
-    def _guess_key(self, row: dict[str, Any]) -> object:
-        """The key of a row that is not validated yet, for messages."""
+    def _guess_key(self, row: object) -> object:
+        """The key of a row that is refused, for the message."""
+        fields = row if isinstance(row, dict) else attributes(row)
         if isinstance(self.key, str):
-            return row.get(self.key, MISSING)
-        return tuple(row.get(name, MISSING) for name in self.key)
+            return fields.get(self.key, MISSING)
+        return tuple(fields.get(name, MISSING) for name in self.key)
 
     def _salvage(self, key: Key, record: Record) -> dict[str, Any]:
         """The fields of a row that fails the schema; of one that does not decode, only its key."""

@@ -1,0 +1,127 @@
+"""Typed rows as plain values: instances become dicts, and enums their values.
+
+`msgspec.to_builtins` would also turn sets into lists, and so lose them in untyped fields.
+"""
+
+import dataclasses
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+from localsync._values.codec import CONTAINERS, SCALARS, encode
+from localsync._values.limits import Fault, Walk
+from localsync._values.missing import MISSING
+
+_AS_THEY_ARE = frozenset({*SCALARS, bool, type(None), type(MISSING)}) - {bytearray}
+
+
+def plain(value: Any) -> Any:
+    """A plain copy of a value. Raises `Fault`."""
+    return Plain().convert(value, 1)
+
+
+def is_model(cls: Any) -> bool:
+    """Whether it is a pydantic model's class, told without importing pydantic."""
+    return hasattr(cls, "model_validate") and hasattr(cls, "model_fields")
+
+
+def _has_fields(cls: type) -> bool:
+    if hasattr(cls, "__dataclass_fields__") or issubclass(cls, msgspec.Struct):
+        return True
+    return is_model(cls) and not getattr(cls, "__pydantic_root_model__", False)
+
+
+class Plain(Walk):
+    def __init__(self) -> None:
+        super().__init__()
+        self.sources: dict[int, Any] = {}
+        """For each container made, by its id, the object that it was made from."""
+        self._unstorable = 0
+
+    def convert(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind in _AS_THEY_ARE:
+            return value
+        if isinstance(value, Enum):
+            return self.convert(value.value, depth)
+        if isinstance(value, CONTAINERS) or _has_fields(kind):
+            return self.enter(value, depth)
+        if isinstance(value, SCALARS):
+            return bytearray(value) if isinstance(value, bytearray) else value
+        if getattr(kind, "__pydantic_root_model__", False):
+            return self.convert(value.root, depth)
+        self._unstorable += 1
+        return value
+
+    def items(self, container: Any, depth: int) -> list[Any]:
+        items = list(container.values() if isinstance(container, dict) else container)
+        if not _AS_THEY_ARE.issuperset(map(type, items)):
+            return super().items(container, depth)
+        self.spend(2 * len(items))
+        return items
+
+    def rebuild(self, value: Any, depth: int) -> Any:
+        if isinstance(value, dict):
+            made: Any = self._dict(value, depth)
+        elif isinstance(value, CONTAINERS):
+            made = self._collection(value, depth)
+        elif isinstance(value, msgspec.Struct):
+            made = self._struct(value, depth)
+        elif dataclasses.is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+            made = self._instance(value, names, names, depth)
+        else:
+            made = self._model(value, depth)
+        self.sources[id(made)] = value
+        return made
+
+    def _dict(self, value: dict[Any, Any], depth: int) -> dict[Any, Any]:
+        names = [name if type(name) is str else self.convert(name, depth) for name in value]
+        items = self.items(value, depth)
+        try:
+            return dict(zip(names, items, strict=True))
+        except TypeError:
+            raise Fault("is a dict with instances as keys; key it by a plain value") from None
+
+    def _collection(self, value: Any, depth: int) -> Any:
+        items = self.items(value, depth)
+        if isinstance(value, list | tuple):
+            return items if isinstance(value, list) else tuple(items)
+        try:
+            return set(items) if isinstance(value, set) else frozenset(items)
+        except TypeError:  # its instances are dicts now; the schema makes it a set again
+            return sorted(items, key=encode)
+
+    def _instance(self, value: Any, attributes: Any, names: Any, depth: int) -> dict[str, Any]:
+        fields = {
+            name: item
+            for name, attribute in zip(names, attributes, strict=True)
+            if (item := getattr(value, attribute, MISSING)) is not MISSING
+            and item is not msgspec.UNSET
+        }
+        return dict(zip(fields, self.items(fields, depth), strict=True))
+
+    def _struct(self, struct: msgspec.Struct, depth: int) -> Any:
+        config, names = struct.__struct_config__, struct.__struct_encode_fields__
+        fields = self._instance(struct, struct.__struct_fields__, names, depth)
+        if config.tag_field is not None:
+            fields = {config.tag_field: config.tag} | fields
+        return list(fields.values()) if config.array_like else fields
+
+    def _model(self, model: Any, depth: int) -> dict[str, Any]:
+        """Fields as they are, since `model_dump` drops excluded ones and reformats others.
+
+        Only a field that cannot be stored as it is goes through its serializer.
+        """
+        known = type(model).model_fields
+        own = {name: item for name, item in vars(model).items() if name in known}
+        fields: dict[str, Any] = {}
+        for name, item in (own | (model.model_extra or {})).items():
+            count = self._unstorable
+            fields |= self._dict({name: item}, depth)
+            if self._unstorable > count:
+                self._unstorable = count
+                dumped = model.model_dump(include={name}, by_alias=False, warnings=False)
+                fields |= self._dict(dumped, depth)
+        return fields
