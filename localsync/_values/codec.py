@@ -7,7 +7,7 @@ data never passes for a tag. Equal values give equal text. docs/file-format.md l
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from math import isfinite
@@ -131,13 +131,24 @@ class _Tagger(Walk):
         if isinstance(value, tuple):
             return {TAG + "tuple": lowered}
         if not isinstance(value, dict):
+            _check_hashable(value)
             kind = "set" if isinstance(value, set) else "frozenset"
             return {TAG + kind: sorted(lowered, key=_dump)}
         names = [self.convert(name, depth) for name in value]
         pairs = zip(names, lowered, strict=True)
         if all(type(name) is str and not name.startswith(TAG) for name in names):
             return dict(pairs)
+        _check_hashable(value)
         return {TAG + "dict": list(pairs)}
+
+
+def _check_hashable(members: Iterable[Any]) -> None:
+    """A subclass may be hashable where its base type, which is what comes back, is not."""
+    for member in members:
+        if isinstance(member, tuple):
+            _check_hashable(member)
+        elif isinstance(member, dict | list | set | bytearray):
+            raise Fault(f"has a {type(member).__name__} as a key or member; use a tuple")
 
 
 def _scalar(value: Any) -> tuple[str, Any]:

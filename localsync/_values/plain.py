@@ -4,7 +4,9 @@
 """
 
 import dataclasses
+from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -32,6 +34,21 @@ def _has_fields(cls: type) -> bool:
     return is_model(cls) and not getattr(cls, "__pydantic_root_model__", False)
 
 
+@lru_cache(maxsize=256)
+def _dataclass_names(cls: Any) -> list[tuple[str, str]]:
+    return [(field.name, field.name) for field in dataclasses.fields(cls)]
+
+
+def _present(instance: object, names: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """The attributes that are set. `names` pairs each stored name with its attribute."""
+    return {
+        name: item
+        for name, attribute in names
+        if (item := getattr(instance, attribute, MISSING)) is not MISSING
+        and item is not msgspec.UNSET
+    }
+
+
 class Plain(Walk):
     def __init__(self) -> None:
         super().__init__()
@@ -43,6 +60,9 @@ class Plain(Walk):
         kind = type(value)
         if kind in _AS_THEY_ARE:
             return value
+        if kind is list and _AS_THEY_ARE.issuperset(map(type, value)):  # the usual list, quickly
+            self.spend(2 * len(value))
+            return value.copy()
         if isinstance(value, Enum):
             return self.convert(value.value, depth)
         if isinstance(value, CONTAINERS) or _has_fields(kind):
@@ -54,13 +74,6 @@ class Plain(Walk):
         self._unstorable += 1
         return value
 
-    def items(self, container: Any, depth: int) -> list[Any]:
-        items = list(container.values() if isinstance(container, dict) else container)
-        if not _AS_THEY_ARE.issuperset(map(type, items)):
-            return super().items(container, depth)
-        self.spend(2 * len(items))
-        return items
-
     def rebuild(self, value: Any, depth: int) -> Any:
         if isinstance(value, dict):
             made: Any = self._dict(value, depth)
@@ -68,21 +81,22 @@ class Plain(Walk):
             made = self._collection(value, depth)
         elif isinstance(value, msgspec.Struct):
             made = self._struct(value, depth)
-        elif dataclasses.is_dataclass(value):
-            names = [field.name for field in dataclasses.fields(value)]
-            made = self._instance(value, names, names, depth)
+        elif hasattr(type(value), "__dataclass_fields__"):
+            made = self._fields(_present(value, _dataclass_names(value.__class__)), depth)
         else:
             made = self._model(value, depth)
         self.sources[id(made)] = value
         return made
 
     def _dict(self, value: dict[Any, Any], depth: int) -> dict[Any, Any]:
-        names = [name if type(name) is str else self.convert(name, depth) for name in value]
-        items = self.items(value, depth)
         try:
-            return dict(zip(names, items, strict=True))
+            fields = {
+                name if type(name) is str else self.convert(name, depth): item
+                for name, item in value.items()
+            }
         except TypeError:
             raise Fault("is a dict with instances as keys; key it by a plain value") from None
+        return self._fields(fields, depth)
 
     def _collection(self, value: Any, depth: int) -> Any:
         items = self.items(value, depth)
@@ -93,18 +107,22 @@ class Plain(Walk):
         except TypeError:  # its instances are dicts now; the schema makes it a set again
             return sorted(items, key=encode)
 
-    def _instance(self, value: Any, attributes: Any, names: Any, depth: int) -> dict[str, Any]:
-        fields = {
-            name: item
-            for name, attribute in zip(names, attributes, strict=True)
-            if (item := getattr(value, attribute, MISSING)) is not MISSING
-            and item is not msgspec.UNSET
-        }
-        return dict(zip(fields, self.items(fields, depth), strict=True))
+    def _fields(self, fields: dict[Any, Any], depth: int) -> dict[Any, Any]:
+        """Convert the values of a dict that is ours to change."""
+        self.spend(2 * len(fields))
+        for name, item in fields.items():
+            if type(item) not in _AS_THEY_ARE:
+                try:
+                    fields[name] = self.convert(item, depth)
+                except Fault as fault:
+                    fault.path.insert(0, name)
+                    raise
+        return fields
 
     def _struct(self, struct: msgspec.Struct, depth: int) -> Any:
-        config, names = struct.__struct_config__, struct.__struct_encode_fields__
-        fields = self._instance(struct, struct.__struct_fields__, names, depth)
+        config = struct.__struct_config__
+        names = zip(struct.__struct_encode_fields__, struct.__struct_fields__, strict=True)
+        fields = self._fields(_present(struct, names), depth)
         if config.tag_field is not None:
             fields = {config.tag_field: config.tag} | fields
         return list(fields.values()) if config.array_like else fields
@@ -119,7 +137,7 @@ class Plain(Walk):
         fields: dict[str, Any] = {}
         for name, item in (own | (model.model_extra or {})).items():
             count = self._unstorable
-            fields |= self._dict({name: item}, depth)
+            fields |= self._fields({name: item}, depth)
             if self._unstorable > count:
                 self._unstorable = count
                 dumped = model.model_dump(include={name}, by_alias=False, warnings=False)
