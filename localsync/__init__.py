@@ -1,0 +1,59 @@
+"""Durable, live collections that asyncio processes share on one machine."""
+
+from localsync._collection.collection import Collection
+from localsync._collection.events import Change
+from localsync._collection.memory import Sync, memory_collection
+from localsync._collection.writes import Write
+from localsync._database.admin import DatabaseInfo, delete_database, list_databases
+from localsync._database.opening import connect
+from localsync._database.turns import Blockers
+from localsync._errors import (
+    AlreadyCommittedError,
+    ConflictError,
+    ConnectionClosedError,
+    CorruptDatabaseError,
+    DatabaseNotFoundError,
+    DuplicateKeyError,
+    InvalidRowError,
+    KeyNotFoundError,
+    LocalSyncError,
+    LockTimeoutError,
+    NotReadyError,
+    StorageError,
+    VersionError,
+)
+from localsync._query.expressions import F, count
+from localsync._values.drafts import track_changes
+from localsync._values.equality import deep_equals
+from localsync._values.missing import MISSING
+
+__all__ = [
+    "MISSING",
+    "AlreadyCommittedError",
+    "Blockers",
+    "Change",
+    "Collection",
+    "ConflictError",
+    "ConnectionClosedError",
+    "CorruptDatabaseError",
+    "DatabaseInfo",
+    "DatabaseNotFoundError",
+    "DuplicateKeyError",
+    "F",
+    "InvalidRowError",
+    "KeyNotFoundError",
+    "LocalSyncError",
+    "LockTimeoutError",
+    "NotReadyError",
+    "StorageError",
+    "Sync",
+    "VersionError",
+    "Write",
+    "connect",
+    "count",
+    "deep_equals",
+    "delete_database",
+    "list_databases",
+    "memory_collection",
+    "track_changes",
+]

@@ -73,3 +73,7 @@ _CLOSURES: dict[CloseReason, str] = {
 
 def closed_error(database: str, reason: CloseReason) -> ConnectionClosedError:
     return ConnectionClosedError(f"the connection to {database!r} {_CLOSURES[reason]}", reason)
+
+
+class WrongContextError(LocalSyncError, RuntimeError):
+    """A database was used from another thread, event loop or process than the one it is open in."""

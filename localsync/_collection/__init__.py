@@ -1,0 +1,1 @@
+"""Committed rows and pending writes, status, listeners and sources. No files."""

@@ -1,0 +1,1 @@
+"""Taking turns between processes: the name queue, leases, the write lock and the doorbell."""

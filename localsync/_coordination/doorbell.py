@@ -1,0 +1,52 @@
+"""A named pipe for each connection. A ring is only a hint to look, so a lost one does no harm."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from localsync._coordination.descriptors import Descriptor
+
+PREFIX = "bell-"
+COMMITTED = b"c"
+ATTENTION = b"!"
+"""Someone wants the connections closed."""
+
+# Both ends read and write: a pure reader would spin at end of file, and a pure writer get SIGPIPE.
+_MODE = os.O_RDWR | os.O_NONBLOCK
+
+
+class Doorbell:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        os.mkfifo(path)
+        self._pipe = Descriptor(path, _MODE)
+
+    def fileno(self) -> int:
+        return self._pipe.fd
+
+    def answer(self) -> bytes:
+        """The rings since the last answer. It never waits."""
+        try:
+            return os.read(self._pipe.fd, 65536)
+        except BlockingIOError:
+            return b""
+
+    def close(self) -> None:
+        try:
+            self.path.unlink(missing_ok=True)
+        finally:
+            self._pipe.close()
+
+
+def ring(folder: Path, signal: bytes, *, but: Doorbell | None = None) -> None:
+    """Ring every doorbell in a folder. A full pipe holds a ring already."""
+    own = but and but.path.name
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if name.startswith(PREFIX) and name != own:
+                with suppress(OSError):
+                    fd = os.open(f"{folder}/{name}", _MODE)
+                    try:
+                        os.write(fd, signal)
+                    finally:
+                        os.close(fd)

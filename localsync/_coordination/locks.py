@@ -1,0 +1,137 @@
+"""Lock files. The system drops a dead process's locks, so nothing here can go stale."""
+
+import fcntl
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+
+from filelock import lock_descriptor, unlock_descriptor
+
+from localsync._coordination.descriptors import Descriptor
+from localsync._errors import LockTimeoutError
+
+
+class Lock:
+    """An exclusive lock on a file that is never removed, and that tells its last holder's pid."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = Descriptor(path, os.O_RDWR | os.O_CREAT)
+
+    def try_acquire(self) -> bool:
+        return lock_descriptor(self._file.fd, blocking=False)
+
+    def release(self) -> None:
+        unlock_descriptor(self._file.fd)
+
+    def sign(self) -> None:
+        if self.signer() != os.getpid():
+            os.pwrite(self._file.fd, b"%-10d" % os.getpid(), 0)
+
+    def signer(self) -> int | None:
+        text = os.pread(self._file.fd, 10, 0).strip()
+        return int(text) if text.isdigit() else None
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Claim:
+    """A file with a unique name, locked for as long as its owner stands by it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file = Descriptor(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+        lock_descriptor(self._file.fd, poll_interval=0.001)  # only a passing probe can hold it
+
+    def drop(self) -> None:
+        """Unlink before releasing, so that no one takes the claim for a dead process's."""
+        try:
+            if self._file.fd >= 0:
+                self.path.unlink(missing_ok=True)
+        finally:
+            self._file.close()
+
+
+def is_claimed(path: Path) -> bool:
+    """Probe without creating the file, and with a shared lock, which other probes do not notice."""
+    try:
+        with closing(Descriptor(path, os.O_RDONLY)) as file:
+            fcntl.flock(file.fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+class Wait:
+    """The clock of one wait on a thread."""
+
+    def __init__(self, lock: "WriteLock") -> None:
+        self._lock = lock
+        self._began = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def pause(self, seconds: float) -> bool:
+        """Sleep, unless the time is up."""
+        if self.elapsed >= self._lock.timeout:
+            return False
+        time.sleep(seconds if self.elapsed < 0.5 else 0.01)
+        return True
+
+
+class WriteLock:
+    """One writer at a time, fairly. Every commit and checkpoint happens under it.
+
+    SQLite's own waiting starves writers, and older versions can corrupt the WAL when two processes
+    write and checkpoint at once. A gate comes before the lock: whoever holds it is next, so a
+    process that has just written cannot take the lock straight back.
+    """
+
+    _STUCK_GATE = 0.25  # seconds after which a gate's holder may be stopped, and is passed
+
+    def __init__(self, folder: Path, timeout: float) -> None:
+        self.timeout = timeout
+        self.held = False
+        self._name = folder.name
+        self._gate = Lock(folder / "gate")
+        try:
+            self._lock = Lock(folder / "write")
+        except BaseException:
+            self._gate.close()
+            raise
+
+    def acquire(self) -> None:
+        wait = Wait(self)
+        while not (gated := self._gate.try_acquire()):
+            if wait.elapsed > self._STUCK_GATE or not wait.pause(0.0005):
+                break
+        try:
+            while not self._lock.try_acquire():
+                if not wait.pause(0.00005 if gated else 0.002):
+                    raise self.timed_out(self._lock.signer())
+        finally:
+            if gated:
+                self._gate.release()
+        self.held = True
+        self._lock.sign()
+
+    def release(self) -> None:
+        if self.held:
+            self.held = False
+            self._lock.release()
+
+    def timed_out(self, pid: int | None) -> LockTimeoutError:
+        holder = f"process {pid}" if pid else "a SQLite connection outside localsync"
+        return LockTimeoutError(
+            f"waited {self.timeout:g} s to write to {self._name!r}, whose lock is held by "
+            f"{holder}; nothing was stored, so try again, or raise timeout="
+        )
+
+    def close(self) -> None:
+        self._gate.close()
+        self._lock.close()

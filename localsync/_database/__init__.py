@@ -1,0 +1,1 @@
+"""Connect, close, upgrade and delete: joins collections to storage and coordination."""

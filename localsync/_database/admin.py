@@ -1,0 +1,95 @@
+"""Deleting and describing databases by name."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from localsync._collection.dispatch import log
+from localsync._database import forks
+from localsync._database.place import SUFFIX, Directory, locate, resolve_directory
+from localsync._database.turns import Blockers, Turn, check_timeout
+from localsync._errors import StorageError, VersionError
+from localsync._storage import files, layout
+from localsync._storage.readers import snapshot
+from localsync._storage.worker import Worker, open_sqlite
+
+
+@dataclass(frozen=True)
+class DatabaseInfo:
+    """A database at one moment."""
+
+    name: str
+    path: Path
+    version: int
+    size: int
+    """Bytes on disk, with the write-ahead log."""
+    stores: dict[str, int]
+    """The number of rows in each store."""
+
+
+def describe(sql: sqlite3.Connection, path: Path) -> DatabaseInfo | None:
+    version = layout.stored_version(sql, path)
+    if version is None:
+        return None
+    size = files.size(path) + files.size(files.companions(path)[0])
+    return DatabaseInfo(path.name.removesuffix(SUFFIX), path, version, size, layout.count_rows(sql))
+
+
+async def delete_database(
+    name: str,
+    *,
+    directory: Directory = None,
+    timeout: float | None = None,
+    on_blocked: Callable[[Blockers], object] | None = None,
+) -> bool:
+    """Delete whatever has this name at this request's turn, and tell whether there was one.
+
+    Connections in every process are closed first, and their admitted writes finish. A plain
+    SQLite connection blocks it until that closes. After a second of waiting it calls
+    `on_blocked` once, or else logs a warning.
+    """
+    place = locate(name, directory)
+    check_timeout(timeout)
+    if on_blocked is not None and not callable(on_blocked):
+        raise TypeError(f"on_blocked must be a function of one argument, not {on_blocked!r}")
+    worker = Worker(place.path)
+    try:
+        turn = Turn(place, worker, "delete", timeout, on_blocked)
+        async with turn.taken(only_if_used=True) as used:
+            if not used:
+                return False
+            await turn.evict("delete")
+            return await turn.retry(partial(files.wipe, place.path))
+    finally:
+        await worker.finish()
+
+
+async def list_databases(*, directory: Directory = None) -> list[DatabaseInfo]:
+    """The databases in a folder, by name. A file that cannot be read is logged and left out."""
+    folder = resolve_directory(directory)
+    worker, found = Worker(folder), []
+    try:
+        for path in await worker.run(_candidates, folder):
+            try:
+                found.append(await worker.run(_look_at, path))
+            except (StorageError, VersionError) as error:
+                log.warning("left %r out of the list: %s", path.name, error.__cause__ or error)
+    finally:
+        await worker.finish()
+    return [info for info in found if info is not None]
+
+
+def _candidates(folder: Path) -> list[Path]:
+    names = os.listdir(folder) if folder.exists() else []
+    stems = sorted(name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX))
+    return [path for stem in stems if files.size(path := folder / (stem + SUFFIX))]
+
+
+def _look_at(path: Path) -> DatabaseInfo | None:
+    forks.check(path)
+    with closing(open_sqlite(path, wait=5)) as sql, snapshot(sql):
+        return describe(sql, path)

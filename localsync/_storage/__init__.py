@@ -1,0 +1,1 @@
+"""SQLite: the file format, commits, the change log and the SQL prefilter."""

@@ -1,0 +1,90 @@
+"""The database's files as files: noticing that they are gone, and emptying them.
+
+Nothing here opens the database file itself. Closing such a descriptor would drop every lock that
+SQLite holds on it in this process.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from localsync._storage.worker import error_code, open_sqlite
+
+
+def companions(path: Path) -> list[Path]:
+    return [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm", "-journal")]
+
+
+def size(path: Path) -> int:
+    try:
+        return os.stat(path).st_size
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
+def is_busy(error: BaseException) -> bool:
+    return error_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+
+
+class Identity:
+    """Which files stood at a database's paths, and at some others, when it was opened."""
+
+    def __init__(self, path: Path, others: Iterable[Path]) -> None:
+        paths = [path, *companions(path)[:2], *others]
+        self._inodes = [(str(each), os.stat(each).st_ino) for each in paths]
+
+    def intact(self, *, database_only: bool = False) -> bool:
+        try:
+            for path, inode in self._inodes:
+                found = os.stat(path)
+                if found.st_ino != inode or (path is self._inodes[0][0] and not found.st_size):
+                    return False
+                if database_only:
+                    break
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+
+def remove_orphans(path: Path) -> None:
+    """Remove the companions of a database file that is gone, so that a new one gets its own."""
+    if not path.exists():
+        for companion in companions(path):
+            companion.unlink(missing_ok=True)
+
+
+def wipe(path: Path) -> bool:
+    """Empty the file, and tell whether it held a database. Raises BUSY while any handle has it.
+
+    The file stays. A plain connection that has not read yet cannot be detected, and if the file
+    were unlinked under it, it would later destroy the WAL of the next database of this name.
+    """
+    if not size(path):
+        remove_orphans(path)
+        return False
+    # The connection must be fresh: one that has used the WAL would wait for its own lock.
+    with closing(open_sqlite(path)) as sql:
+        try:
+            sql.execute("PRAGMA writable_schema = ON")  # gets past a damaged schema
+            sql.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
+            sql.execute("BEGIN EXCLUSIVE")
+            existed = _has_tables(sql)
+            sql.rollback()
+            sql.execute("PRAGMA journal_mode = OFF").fetchall()
+        except sqlite3.DatabaseError as error:
+            if error_code(error) not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                raise
+            existed = True
+        os.truncate(path, 0)
+        for companion in companions(path):
+            companion.unlink(missing_ok=True)
+    return existed
+
+
+def _has_tables(sql: sqlite3.Connection) -> bool:
+    try:
+        return bool(sql.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall())
+    except sqlite3.DatabaseError:
+        return True

@@ -1,0 +1,108 @@
+"""A SQLite connection and its thread, for running whole functions there.
+
+aiosqlite has no public call for that, and a trip for each statement would halve the write rate.
+This is the only file that uses its private names.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiosqlite
+
+from localsync._errors import CorruptDatabaseError, LocalSyncError, StorageError
+
+T = TypeVar("T")
+
+
+class Job(asyncio.Future[T]):
+    """A thread cannot be interrupted, so cancelling a task that awaits this takes effect after it.
+
+    Whatever the function acquired is then already in its owner's hands, and gets released.
+    """
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
+
+
+def open_sqlite(path: Path, *, create: bool = False, wait: float = 0) -> sqlite3.Connection:
+    sql = sqlite3.connect(
+        f"{path.as_uri()}?mode={'rwc' if create else 'rw'}",
+        uri=True,
+        timeout=min(wait, 1e6),
+        isolation_level=None,
+        cached_statements=512,
+    )
+    sql.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
+    return sql
+
+
+def error_code(error: BaseException) -> int:
+    """SQLite's primary result code, or 0."""
+    code: int = getattr(error, "sqlite_errorcode", 0)
+    return code & 0xFF
+
+
+def storage_error(path: Path, error: Exception) -> StorageError:
+    if error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return CorruptDatabaseError(
+            f"{path} is damaged, or is not a database ({error}); restore it, or delete the database"
+        )
+    return StorageError(
+        f"cannot use {path}: {error}; check the file, its folder's permissions and the free space"
+    )
+
+
+class Worker(aiosqlite.Connection):
+    """A thread from the start, and a connection from `open`, so file work can come before it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(partial(open_sqlite, path), iter_chunk_size=1)
+        self.path = path
+        self._loop = asyncio.get_running_loop()
+        self._thread.name = f"localsync {path.stem}"
+        self._thread.daemon = True  # a program that forgets to close must still exit
+        self._thread.start()
+
+    @property
+    def sql(self) -> sqlite3.Connection:
+        """The connection, for use on the thread only."""
+        return self._conn
+
+    def open(self, *, create: bool = False, wait: float = 0) -> sqlite3.Connection:
+        """On the thread: connect, unless that is done."""
+        if self._connection is None:
+            self._connection = open_sqlite(self.path, create=create, wait=wait)
+        return self._connection
+
+    def disconnect(self) -> None:
+        """On the thread: close the connection, which rolls back what is not committed."""
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def run(self, function: Callable[..., T], *args: Any) -> Job[T]:
+        """Run a function on the thread. Faults of SQLite and the system become `StorageError`."""
+        job: Job[T] = Job(loop=self._loop)
+        self._tx.put_nowait((job, partial(self._translated, function, args)))
+        return job
+
+    async def finish(self) -> None:
+        """Close the connection, and wait until the thread is gone."""
+        try:
+            await self.run(self.disconnect)
+        finally:
+            self.stop()
+            while self._thread.is_alive():
+                await asyncio.sleep(0)
+
+    def _translated(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+        try:
+            return function(*args)
+        except LocalSyncError:
+            raise
+        except (sqlite3.Error, OSError) as error:
+            raise storage_error(self.path, error) from error
