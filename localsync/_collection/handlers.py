@@ -91,9 +91,9 @@ async def _changes_something(op: Op) -> bool:
         alone = not ledger.ahead_of(op)
         await ledger.refresh(op.attempt.needs(), then=lambda: ledger.revalidate(op))
         attempt = op.attempt
+        alone = alone and not ledger.ahead_of(op)
         if alone and not (attempt.changed or attempt.blind or attempt.needs()):
-            if not ledger.ahead_of(op):
-                return False
+            return False
     return True
 
 

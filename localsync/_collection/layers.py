@@ -150,7 +150,7 @@ class Layers:
         self.move_on()
 
     def move_on(self, expected: int | None = None) -> None:
-        """The committed rows changed: to a state that pending writes `expected`, or to a new one."""
+        """The committed rows changed: to a state that pending writes `expected`, or a new one."""
         self.committed_state = expected or next_serial()
         if expected is None:
             self.state = next_serial() if self.pending else self.committed_state

@@ -217,7 +217,7 @@ class Ledger(ABC):
             self._decide(op, op.attempt.error)
 
     def withdraw(self, ops: list[Op], error: BaseException | None) -> None:
-        """These writes store nothing. Their effects leave the view, and the writes built on them."""
+        """These store nothing. Their effects leave the view, and the writes built on them."""
         freed = []
         for op in ops:
             if op in self._waiting:

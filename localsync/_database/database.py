@@ -110,7 +110,7 @@ class Database:
 
         `key=None` means the store's own key fields, or "id" for a new one. Asking again gives the
         same object, and an option given then must agree with it. `mode="on-demand"` is for stores
-        larger than memory. `on_write` is an `async def` that decides each write before it is stored.
+        larger than memory. `on_write` is an `async def` that decides each write.
         """
         replica = self._replica
         replica.check_process()

@@ -42,7 +42,7 @@ class Link:
 
     @property
     def bell(self) -> doorbell.Doorbell | None:
-        return self._lease and self._lease.bell
+        return self._lease.bell if self._lease else None
 
     def watch_forks(self) -> None:
         forks.watch(self.place.path, self._after_fork)

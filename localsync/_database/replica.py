@@ -133,9 +133,9 @@ class Replica(Ledger):
             # a reset, and an on-demand collection knows only the rows that are held.
             if news.head >= self.cursor or news.head < news.start:
                 break
-            if all(rows.resets == count for rows, count in resets.items()):
-                if not any(rows.on_demand for rows in needs.whole):
-                    break
+            kept = all(rows.resets == count for rows, count in resets.items())
+            if kept and not any(rows.on_demand for rows in needs.whole):
+                break
         self.apply(news)
         if then is not None:
             then()

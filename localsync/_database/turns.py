@@ -57,7 +57,7 @@ def check_timeout(timeout: object) -> None:
 
 
 class Turn:
-    """One request. Its steps run on `worker` and never wait there, so it can always be cancelled."""
+    """One request. Its steps run on `worker` and never wait there, so it can be cancelled."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Turn:
         pause = 0.001
         while True:
             began = anyio.current_time()
-            result = await self._worker.run(_attempt, step)
+            result: T | Blockers = await self._worker.run(_attempt, step)
             if not isinstance(result, Blockers):
                 return result
             if self._waited >= self._timeout:

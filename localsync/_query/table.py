@@ -49,3 +49,9 @@ class Table:
 
     def feed(self, delta: Delta) -> None:
         """Pass a delta on to the live queries that read this table."""
+
+    def settle(self) -> None:
+        """Bring the live queries that were fed up to date."""
+
+    def clear(self) -> None:
+        self.records, self._before = {}, {}

@@ -1,0 +1,49 @@
+"""What every test gets: a folder of its own, seeded properties, and a watch on the event loop."""
+
+import asyncio
+
+import pytest
+from blockbuster import blockbuster_ctx
+from hypothesis import HealthCheck, settings
+
+import localsync
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--uvloop", action="store_true", help="run async tests on uvloop")
+    parser.addoption("--stress", action="store_true", help="run every schedule, and long chaos")
+
+
+def pytest_asyncio_loop_factories(config, item):
+    if config.getoption("--uvloop"):
+        import uvloop
+
+        return {"uvloop": uvloop.new_event_loop}
+    return {"asyncio": asyncio.new_event_loop}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """The default folder for databases, in this process and its children."""
+    path = tmp_path / "data"
+    monkeypatch.setenv("LOCALSYNC_DIR", str(path))
+    return path
+
+
+@pytest.fixture(autouse=True)
+def no_blocking_calls():
+    """Fail when localsync makes a blocking call on the event loop."""
+    with blockbuster_ctx(localsync) as watch:
+        yield watch
+
+
+@pytest.fixture
+async def db():
+    connection = await localsync.connect("app")
+    yield connection
+    await connection.close()

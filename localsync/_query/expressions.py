@@ -1,0 +1,1 @@
+F = count = None

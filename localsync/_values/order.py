@@ -1,0 +1,149 @@
+"""The one definition of how values compare, for expressions, indexes and sorting alike.
+
+Values compare as in Python, except that NaN equals itself and is above every number, aware
+datetimes go by instant, and sets have no `<`. Sorting puts the kinds in the order of `Kind`.
+"""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, Final, TypeAlias
+from uuid import UUID
+
+from localsync._values.equality import is_nan
+from localsync._values.missing import MISSING
+
+SortKey: TypeAlias = tuple[int, Any]
+
+
+class Kind:
+    """Plain ints, since an enum's would slow every comparison."""
+
+    NULL, NUMBER, NAN, STR, DATE, DATETIME, INSTANT, UUID = range(8)
+    BYTES, TIME, ZONED_TIME, TIMEDELTA, LIST, TUPLE, DICT, SET, END = range(8, 17)
+
+
+_NULL: Final = (Kind.NULL, 0)
+_UNORDERED = (Kind.NULL, Kind.DICT, Kind.SET)
+_OWN_IDENTITY = frozenset({str, int, bool, type(None), bytes, date, timedelta, UUID})
+
+
+def sort_key(value: Any) -> SortKey:
+    """A hashable key that never fails to compare. Keys are equal exactly where values are."""
+    if type(value) is int:
+        return Kind.NUMBER, value
+    if type(value) is str:
+        return Kind.STR, value
+    if value is None or value is MISSING:
+        return _NULL
+    if isinstance(value, int | float | Decimal):
+        return (Kind.NAN, 0) if is_nan(value) else (Kind.NUMBER, value)
+    for cls, convert in _OTHERS:
+        if isinstance(value, cls):
+            return convert(value)
+    raise TypeError(f"a {type(value).__name__} has no place in the order of stored values")
+
+
+def compare(a: Any, b: Any) -> int | None:
+    """-1, 0 or 1; None where `<` has no answer."""
+    return _compare_keys(sort_key(a), sort_key(b))
+
+
+def kinds_like(value: Any) -> range:
+    """The kinds that `<` can compare with this value."""
+    return _comparable(sort_key(value)[0])
+
+
+def identity(value: Any) -> Any:
+    """A hashable stand-in, equal exactly where values are. Most values are their own."""
+    if type(value) in _OWN_IDENTITY:
+        return value
+    if value is MISSING:
+        return None
+    if isinstance(value, float | Decimal):
+        return math.nan if is_nan(value) else value  # containers find this one NaN by `is`
+    if isinstance(value, tuple):
+        return tuple(map(identity, value))
+    if isinstance(value, bytearray):
+        return bytes(value)
+    if isinstance(value, datetime) and value.utcoffset() is None:
+        return value
+    return Frozen(value)
+
+
+class Frozen:
+    """The identity of a container or an aware time."""
+
+    __slots__ = ("key", "text")
+
+    def __init__(self, value: Any) -> None:
+        self.key = sort_key(value)
+        self.text = repr(value)
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self.key == sort_key(other)
+        except TypeError:
+            return False
+
+    def __hash__(self) -> int:
+        kind, value = self.key
+        try:  # as the datetime's, so that either finds the other in a dict
+            return hash(_EPOCH.replace(tzinfo=UTC) + value if kind == Kind.INSTANT else self.key)
+        except OverflowError:
+            return hash(self.key)
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def _comparable(kind: int) -> range:
+    if kind in (Kind.NUMBER, Kind.NAN):
+        return range(Kind.NUMBER, Kind.NAN + 1)
+    return range(0) if kind in _UNORDERED else range(kind, kind + 1)
+
+
+def _compare_keys(a: SortKey, b: SortKey) -> int | None:
+    if b[0] not in _comparable(a[0]):
+        return None
+    if a[0] in (Kind.LIST, Kind.TUPLE):
+        for mine, theirs in zip(a[1], b[1], strict=False):
+            if mine != theirs:
+                return _compare_keys(mine, theirs)
+    return (a > b) - (a < b)
+
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+def _datetime(value: datetime) -> SortKey:
+    since = value.replace(tzinfo=None) - _EPOCH
+    offset = value.utcoffset()
+    return (Kind.DATETIME, since) if offset is None else (Kind.INSTANT, since - offset)
+
+
+def _time(value: time) -> SortKey:
+    since = datetime.combine(_EPOCH, value, None) - _EPOCH
+    offset = value.utcoffset()
+    return (Kind.TIME, since) if offset is None else (Kind.ZONED_TIME, since - offset)
+
+
+def _dict(value: dict[Any, Any]) -> SortKey:
+    return Kind.DICT, tuple(sorted((sort_key(k), sort_key(v)) for k, v in value.items()))
+
+
+_OTHERS: list[tuple[Any, Callable[[Any], SortKey]]] = [
+    (tuple, lambda value: (Kind.TUPLE, tuple(map(sort_key, value)))),
+    (UUID, lambda value: (Kind.UUID, value.int)),
+    (datetime, _datetime),
+    (date, lambda value: (Kind.DATE, value)),
+    (list, lambda value: (Kind.LIST, tuple(map(sort_key, value)))),
+    (dict, _dict),
+    (Frozen, lambda value: value.key),
+    (bytes | bytearray, lambda value: (Kind.BYTES, bytes(value))),
+    (time, _time),
+    (timedelta, lambda value: (Kind.TIMEDELTA, value)),
+    (set | frozenset, lambda value: (Kind.SET, tuple(sorted(map(sort_key, value))))),
+    (str, lambda value: (Kind.STR, value)),
+]
