@@ -1,0 +1,6 @@
+"""`python -m localsync`."""
+
+from localsync._cli import main
+
+if __name__ == "__main__":
+    main()

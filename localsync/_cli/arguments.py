@@ -1,0 +1,84 @@
+"""The arguments and options that commands share, checked before anything is opened."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from localsync._database.place import locate, resolve_directory
+from localsync._database.turns import check_timeout
+from localsync._storage.layout import check_store_name
+from localsync._values.keys import KeyFields, key_fields
+
+
+def _checked(convert: Callable[[Any], object]) -> Callable[[object, object, Any], object]:
+    """A callback that makes a usage error of the library's refusal."""
+
+    def callback(context: object, parameter: object, value: Any) -> object:
+        try:
+            return convert(value)
+        except (ValueError, RuntimeError) as error:  # the second for `~` of an unknown user
+            raise click.BadParameter(str(error).replace("directory=", "--dir")) from None
+
+    return callback
+
+
+@_checked
+def _database(name: str) -> str:
+    return locate(name, ".").name
+
+
+@_checked
+def _store(name: str | None) -> str | None:
+    if name is not None:
+        check_store_name(name, ())
+    return name
+
+
+@_checked
+def _folder(given: str | None) -> Path:
+    if given == "":  # an unset shell variable must not aim a delete at the default folder
+        raise ValueError("it is empty; name a folder, or leave the option out")
+    return resolve_directory(given)
+
+
+@_checked
+def _key(fields: tuple[str, ...]) -> KeyFields | None:
+    return key_fields(fields[0] if len(fields) == 1 else fields) if fields else None
+
+
+@_checked
+def _timeout(seconds: float) -> float:
+    check_timeout(seconds)
+    return seconds
+
+
+name = click.argument("name", callback=_database)
+store = click.argument("store", callback=_store)
+any_store = click.argument("store", required=False, callback=_store)
+folder = click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False),
+    callback=_folder,
+    help="The folder of databases. Default: $LOCALSYNC_DIR, then your data folder.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask. Needed with no terminal.")
+key = click.option(
+    "--key",
+    metavar="FIELD",
+    multiple=True,
+    callback=_key,
+    help="The key of a new store; repeat it for a key of several fields. Default: id.",
+)
+timeout = click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=float,
+    default=30,
+    show_default=True,
+    callback=_timeout,
+    help="How long to wait for connections to close.",
+)

@@ -1,0 +1,116 @@
+"""Stored rows as the commands see them: what is wrong with one, and its form in the output."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from localsync._cli.client import Client
+from localsync._cli.terminal import printable, progress
+from localsync._errors import StorageError
+from localsync._storage import scan
+from localsync._values.codec import Fault, decode, encode
+from localsync._values.keys import Key, KeyFields, from_column, key_of, to_column
+from localsync._values.limits import brief
+
+LONG = 10_000
+"""The number of rows from which a job shows its progress."""
+
+_MOST_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class Problem:
+    store: str | None
+    key: Key
+    text: str
+
+    def __str__(self) -> str:
+        row = "" if self.key is None else f", key {brief(self.key)}"
+        return self.text if self.store is None else f"store {self.store!r}{row}: {self.text}"
+
+    def as_json(self) -> dict[str, Any]:
+        key = msgspec.json.decode(_key_text(self.key))
+        return {"store": self.store, "key": key, "problem": self.text}
+
+
+@dataclass
+class Report:
+    rows: int = 0
+    found: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    """The first of those found."""
+
+    def add(self, problem: Problem) -> None:
+        self.found += 1
+        if self.found <= _MOST_LISTED:
+            self.problems.append(problem)
+
+
+def examine(fields: KeyFields, column: object, text: bytes) -> tuple[bool, str | None]:
+    """Whether a stored row can be read, and what is wrong with it."""
+    try:
+        row = _read(text)
+    except Fault as fault:
+        return False, str(fault)
+    try:
+        key = key_of(row, fields)
+    except Fault as fault:
+        return True, str(fault)
+    expected = to_column(key)
+    if expected != column or type(expected) is not type(column):
+        return True, f"the row holds the key {brief(key)}, and the key column disagrees"
+    return True, None
+
+
+def check(client: Client, report: Report) -> None:
+    """Examine the file and then every row. What cannot be read does not hide the rest."""
+    try:
+        for fault in client.read(scan.integrity_faults):
+            report.add(Problem(None, None, f"SQLite's integrity check: {fault}"))
+    except StorageError as error:
+        report.add(Problem(None, None, f"SQLite's integrity check: {error.__cause__ or error}"))
+    for name, store in client.catalog().items():
+        try:
+            _check_store(client, name, store.key, report)
+        except StorageError as error:
+            report.add(Problem(name, None, f"cannot be read: {error.__cause__ or error}"))
+
+
+def _check_store(client: Client, store: str, fields: KeyFields, report: Report) -> None:
+    total = client.read(scan.count, store)
+    with progress(f"Checking {store}", total, wanted=total >= LONG) as advance:
+        for page in client.pages(store):
+            for _, column, text in page:
+                if problem := examine(fields, column, text)[1]:
+                    report.add(Problem(store, from_column(column), problem))
+            report.rows += len(page)
+            advance(len(page))
+
+
+def change_text(entry: scan.Entry) -> bytes:
+    """The JSON that `watch` prints."""
+    line = {
+        "store": entry.store,
+        "kind": entry.kind.name.lower(),
+        "key": msgspec.Raw(_key_text(entry.key)),
+        "row": None,
+    }
+    if entry.record is not None:
+        try:
+            _read(entry.record.text)
+            line["row"] = msgspec.Raw(entry.record.text)
+        except Fault as fault:
+            line["problem"] = printable(str(fault))
+    return msgspec.json.encode(line)
+
+
+def _read(text: bytes) -> dict[str, Any]:
+    row = decode(text)
+    if type(row) is not dict:
+        raise Fault("is not a JSON object")
+    return row
+
+
+def _key_text(key: Key) -> bytes:
+    return encode(list(key) if type(key) is tuple else key)

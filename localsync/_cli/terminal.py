@@ -1,0 +1,103 @@
+"""All that the commands print or ask. Results go to stdout, and talk about them to stderr.
+
+Names and rows are other people's text, so nothing in them that a terminal obeys is written raw.
+"""
+
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
+
+import click
+
+# What JSON may leave raw in a string: DEL, C1 controls, line separators and direction overrides.
+_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def show(line: str) -> None:
+    with _writing():
+        click.echo(printable(line))
+
+
+def tell(line: str) -> None:
+    click.echo(printable(line), err=True)
+
+
+def show_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        show("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def show_json(value: object) -> None:
+    with _writing():
+        click.echo(json.dumps(value, indent=2, default=os.fspath))
+
+
+def show_json_lines(values: Iterable[bytes]) -> None:
+    """Write valid JSON texts, one to a line, as UTF-8 whatever the locale."""
+    # In valid JSON a raw line break or tab can only be spacing.
+    text = b"".join(value.translate(None, b"\n\r\t") + b"\n" for value in values).decode()
+    with _writing():
+        click.echo(_CONTROLS.sub(lambda char: f"\\u{ord(char[0]):04x}", text).encode(), nl=False)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        # Python flushes stdout once more on its way out, and would report the same failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def confirm(action: str) -> None:
+    if not is_terminal(sys.stdin):
+        raise click.UsageError(f"there is no terminal to ask on; pass --yes to {action}")
+    click.confirm(printable(f"Really {action}?"), abort=True, err=True)
+
+
+@contextmanager
+def progress(label: str, total: int, *, wanted: bool) -> Iterator[Callable[[int], None]]:
+    """A bar, if there is a terminal to see it on. It gives the function that advances it."""
+    with click.progressbar(
+        length=total,
+        label=printable(label),
+        file=sys.stderr,
+        hidden=not (wanted and is_terminal(sys.stderr)),
+        update_min_steps=max(1, total // 200),
+    ) as bar:
+        yield bar.update
+        bar.update(total)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def byte_size(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 1000:.1f} kB"
+
+
+class Warnings(logging.Handler):
+    """Prints what the library logs, as single lines."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(f"localsync: {record.getMessage()}")
