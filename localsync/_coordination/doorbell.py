@@ -32,10 +32,9 @@ class Doorbell:
             return b""
 
     def close(self) -> None:
-        try:
-            self.path.unlink(missing_ok=True)
-        finally:
-            self._pipe.close()
+        with suppress(OSError):
+            self.path.unlink()
+        self._pipe.close()
 
 
 def ring(folder: Path, signal: bytes, *, but: Doorbell | None = None) -> None:

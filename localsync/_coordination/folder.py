@@ -96,11 +96,9 @@ class Lease:
             self.bell = doorbell.Doorbell(folder / f"{doorbell.PREFIX}{owner}")
 
     def drop(self) -> None:
-        try:
-            if self.bell is not None:
-                self.bell.close()
-        finally:
-            self._claim.drop()
+        if self.bell is not None:
+            self.bell.close()
+        self._claim.drop()
 
 
 def _owner() -> str:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from filelock import lock_descriptor, unlock_descriptor
@@ -42,15 +42,18 @@ class Claim:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = Descriptor(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
-        lock_descriptor(self._file.fd, poll_interval=0.001)  # only a passing probe can hold it
+        try:
+            lock_descriptor(self._file.fd, poll_interval=0.001)  # only a passing probe can hold it
+        except BaseException:
+            self.drop()
+            raise
 
     def drop(self) -> None:
         """Unlink before releasing, so that no one takes the claim for a dead process's."""
-        try:
-            if self._file.fd >= 0:
-                self.path.unlink(missing_ok=True)
-        finally:
-            self._file.close()
+        if self._file.fd >= 0:
+            with suppress(OSError):  # a file that stays is cleared away like a dead process's
+                self.path.unlink()
+        self._file.close()
 
 
 def is_claimed(path: Path) -> bool:

@@ -63,9 +63,14 @@ async def delete_database(
             if not used:
                 return False
             await turn.evict("delete")
-            return await turn.retry(partial(files.wipe, place.path))
+            return await turn.retry(partial(_wipe, place.path))
     finally:
         await worker.finish()
+
+
+def _wipe(path: Path) -> bool:
+    with forks.visiting(path):
+        return files.wipe(path)
 
 
 async def list_databases(*, directory: Directory = None) -> list[DatabaseInfo]:
@@ -86,10 +91,11 @@ async def list_databases(*, directory: Directory = None) -> list[DatabaseInfo]:
 def _candidates(folder: Path) -> list[Path]:
     names = os.listdir(folder) if folder.exists() else []
     stems = sorted(name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX))
-    return [path for stem in stems if files.size(path := folder / (stem + SUFFIX))]
+    return [folder / (stem + SUFFIX) for stem in stems if stem]
 
 
 def _look_at(path: Path) -> DatabaseInfo | None:
-    forks.check(path)
-    with closing(open_sqlite(path, wait=5)) as sql, snapshot(sql):
+    if not files.size(path):
+        return None
+    with forks.visiting(path), closing(open_sqlite(path, wait=5)) as sql, snapshot(sql):
         return describe(sql, path)

@@ -6,7 +6,8 @@ even a fresh connection there would hold none.
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from localsync._errors import WrongContextError
@@ -34,6 +35,21 @@ def watch(path: Path, on_fork: Callable[[], None]) -> None:
 
 def unwatch(on_fork: Callable[[], None]) -> None:
     _open.pop(on_fork, None)
+
+
+@contextmanager
+def visiting(path: Path) -> Iterator[None]:
+    """For a SQLite connection that lasts one step."""
+
+    def on_fork() -> None:
+        pass
+
+    check(path)
+    watch(path, on_fork)
+    try:
+        yield
+    finally:
+        unwatch(on_fork)
 
 
 def _in_child() -> None:

@@ -97,8 +97,8 @@ class Link:
             return await reader.run(run)
 
     def reading(self, reader: Worker) -> sqlite3.Connection:
-        """A reader's connection. It opens late, so the path must still lead to the same file."""
-        self._check_intact(database_only=True)
+        """A reader's connection. It opens late, so the paths must lead to the same files."""
+        self._check_intact(database_only=reader.is_open)
         return reader.open(wait=self._timeout)
 
     def must_close(self) -> CloseReason | None:

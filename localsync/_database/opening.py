@@ -1,5 +1,6 @@
 """`connect`: opening a database at its turn, and making or upgrading it where that is due."""
 
+import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from types import TracebackType
@@ -36,6 +37,9 @@ class Connecting(Deferred[Database]):
         try:
             if error is None:
                 await self._database.flush()
+        except BaseException as interruption:
+            error = interruption
+            raise
         finally:
             if error is not None and not isinstance(error, Exception):
                 self._database._replica.link.hurry()
@@ -87,7 +91,9 @@ class _Opening:
         link = Link(self.place, self.timeout)
         try:
             turn = Turn(self.place, link.writer, "open", self.timeout)
-            async with turn.taken(only_if_used=not self.create):
+            async with turn.taken(only_if_used=not self.create) as used:
+                if not used:
+                    self._check_may_create()
                 try:
                     version = await self._prepare(link, turn)
                     await turn.retry(link.attach)
@@ -104,7 +110,8 @@ class _Opening:
         path, writer = self.place.path, link.writer
         if not await writer.run(files.size, path):
             self._check_may_create()
-            await turn.evict("removed")  # any connection left is to a file that is gone
+        if not await writer.run(files.could_be_open, path):
+            await turn.evict("removed")  # any connection left is to files that are gone
             await writer.run(files.remove_orphans, path)
         await writer.run(link.watch_forks)
         stored = await turn.retry(lambda: layout.stored_version(writer.open(create=True), path))
@@ -130,8 +137,10 @@ class _Opening:
     async def _migrate(self, upgrade: Upgrade) -> None:
         try:
             if self.on_upgrade is not None and upgrade.new_version > upgrade.old_version:
-                await self.on_upgrade(upgrade)
-            await upgrade._run(layout.set_version, upgrade.new_version)
+                if not inspect.isawaitable(migration := self.on_upgrade(upgrade)):
+                    raise TypeError("on_upgrade must be an `async def`; nothing was upgraded")
+                await migration
+            await upgrade._finish()
         finally:
             upgrade._worker = None
 

@@ -20,8 +20,13 @@ class Place:
 
 
 def resolve_directory(directory: Directory) -> Path:
-    chosen = directory or os.environ.get("LOCALSYNC_DIR") or platformdirs.user_data_dir("localsync")
-    return Path(chosen).expanduser().absolute()
+    if directory is None:
+        directory = os.environ.get("LOCALSYNC_DIR") or platformdirs.user_data_dir("localsync")
+    if not isinstance(directory, str | os.PathLike):
+        raise TypeError(f"directory must be a str or a path, not {directory!r}")
+    if directory == "":
+        raise ValueError('directory is empty; give ".", or leave it out for the default folder')
+    return Path(directory).expanduser().absolute()
 
 
 def locate(name: str, directory: Directory) -> Place:

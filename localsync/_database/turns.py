@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import math
+import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -27,6 +28,8 @@ _REPORT_AFTER = 1.0
 # Tickets are taken on threads, which could overtake one another. This keeps one loop's in order.
 _lines: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Path], asyncio.Lock]
 _lines = WeakValueDictionary()
+_queued: set[tuple[object, Path]] = set()
+"""The tasks that are in a queue, each with its name's lock folder."""
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,14 @@ class Turn:
     async def taken(self, *, only_if_used: bool) -> AsyncIterator[bool]:
         """Be at the head of the queue inside. False if the name was never used, and need not be."""
         place, worker = self._place, self._worker
-        line = _lines.setdefault((asyncio.get_running_loop(), place.locks), asyncio.Lock())
+        if (request := (asyncio.current_task(), place.locks)) in _queued:
+            raise RuntimeError(
+                f"on_upgrade and on_blocked cannot {self._verb} {place.name!r}: "
+                "that would wait for the request that called them; do it afterwards"
+            )
+        _queued.add(request)
         try:
-            async with line:
+            async with self._first_in_this_loop():
                 await worker.run(forks.check, place.path)
                 queued = not only_if_used or await worker.run(self._is_used)
                 if queued:
@@ -91,6 +99,7 @@ class Turn:
                 await worker.run(self._ticket.connected)
             yield queued
         finally:
+            _queued.remove(request)
             await worker.run(self._ticket.drop)
 
     async def evict(self, reason: CloseReason) -> None:
@@ -115,6 +124,19 @@ class Turn:
             await anyio.sleep(pause)
             pause = min(pause * 1.3, 0.02)
             self._waited += anyio.current_time() - began
+
+    @asynccontextmanager
+    async def _first_in_this_loop(self) -> AsyncIterator[None]:
+        line = _lines.setdefault((asyncio.get_running_loop(), self._place.locks), asyncio.Lock())
+        try:
+            async with asyncio.timeout(None if self._timeout == math.inf else self._timeout):
+                await line.acquire()
+        except TimeoutError:
+            raise self._timed_out(Blockers((os.getpid(),), foreign=False)) from None
+        try:
+            yield
+        finally:
+            line.release()
 
     async def _until_none(self, look: Callable[[], list[int] | None]) -> None:
         def step() -> None:

@@ -1,7 +1,9 @@
 """What `on_upgrade` is given: the stores, inside the upgrade's one transaction."""
 
+import asyncio
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from localsync._collection.operations import each_row
@@ -9,9 +11,9 @@ from localsync._errors import StorageError
 from localsync._storage import layout, tables
 from localsync._storage.worker import Worker
 from localsync._values.drafts import Edit, check_edit
-from localsync._values.keys import Key, KeyFields, key_fields
+from localsync._values.keys import KeyFields, key_fields
 from localsync._values.order import sort_key
-from localsync._values.records import Record, Shape
+from localsync._values.records import Shape
 
 T = TypeVar("T")
 _CHUNK = 1000
@@ -22,6 +24,7 @@ class Upgrade:
 
     def __init__(self, worker: Worker, old_version: int, new_version: int) -> None:
         self._worker: Worker | None = worker
+        self._one_at_a_time = asyncio.Lock()
         self.old_version = old_version
         self.new_version = new_version
 
@@ -30,76 +33,101 @@ class Upgrade:
 
     async def stores(self) -> list[str]:
         """The names of the stores, sorted."""
-        return sorted(await self._run(layout.read_catalog))
+        async with self._step():
+            return sorted(await self._run(layout.read_catalog))
 
     async def rows(self, store: str) -> list[dict[str, Any]]:
         """A store's rows, in key order. One that does not exist has none."""
-        if (shape := await self._shape(store)) is None:
-            return []
-        records = await self._run(tables.read_all, store)
+        async with self._step():
+            if (shape := await self._shape(store)) is None:
+                return []
+            records = await self._run(tables.read_all, store)
         return [shape.read(key, records[key]) for key in sorted(records, key=sort_key)]
 
     async def put_many(
         self, store: str, rows: Iterable[dict[str, Any]], key: KeyFields | None = None
     ) -> None:
         """Add or overwrite rows, making the store if need be."""
-        known = await self._shape(store)
-        fields = key_fields(key) if key is not None else known.key if known else "id"
-        records = dict(map(Shape(store, fields).encode, each_row(rows)))
-
-        def put(sql: sqlite3.Connection) -> None:
-            layout.define(sql, store, layout.Store(fields))
-            tables.write(sql, store, records)
-
-        await self._run(put)
+        async with self._step():
+            known = await self._shape(store)
+            fields = key_fields(key) if key is not None else known.key if known else "id"
+            await self._run(layout.define, store, layout.Store(fields))
+            for chunk in tables.chunks(map(Shape(store, fields).encode, each_row(rows)), _CHUNK):
+                await self._run(tables.write, store, dict(chunk))
 
     async def transform(self, store: str, edit: Edit[dict[str, Any]]) -> None:
         """Apply an edit, as `update` takes one, to every row of a store, if there is one."""
         check_edit(edit)
-        if (shape := await self._shape(store)) is None:
-            return
-        edited: dict[Key, Record] = {}
-        after: int | None = None
-        while page := await self._run(tables.read_page, store, after, _CHUNK):
-            after, records = page
-            for key, record in records.items():
-                if (new := shape.edit(key, record, edit)) is not record:
-                    edited[key] = new
-        await self._run(tables.write, store, edited)
+        async with self._step():
+            if (shape := await self._shape(store)) is None:
+                return
+            after: int | None = None
+            while page := await self._run(tables.read_page, store, after, _CHUNK):
+                after, records = page
+                edited = {
+                    key: new
+                    for key, record in records.items()
+                    if (new := shape.edit(key, record, edit)) is not record
+                }
+                await self._run(tables.write, store, edited)
 
     async def rename_store(self, old: str, new: str) -> None:
         """Give a store another name."""
-        if await self._shape(old) is None:
-            raise ValueError(f"there is no store {old!r} to rename; see `await upgrade.stores()`")
-        await self._run(layout.rename, old, new)
+        async with self._step():
+            if await self._shape(old) is None:
+                raise ValueError(f"there is no store {old!r} to rename; see `upgrade.stores()`")
+            await self._run(layout.rename, old, new)
 
     async def drop_store(self, name: str) -> None:
         """Remove a store and its rows, if there is one."""
-        if await self._shape(name) is not None:
-            await self._run(layout.drop, name)
+        async with self._step():
+            if await self._shape(name) is not None:
+                await self._run(layout.drop, name)
+
+    async def _finish(self) -> None:
+        """Record the new version, after the steps under way. No step comes after that."""
+        async with self._one_at_a_time:
+            await self._run(layout.set_version, self.new_version)
+            self._worker = None
 
     async def _shape(self, store: str) -> Shape | None:
         catalog = await self._run(layout.read_catalog)
         layout.check_store_name(store, catalog)
         return Shape(store, catalog[store].key) if store in catalog else None
 
+    @asynccontextmanager
+    async def _step(self) -> AsyncIterator[None]:
+        """One call, whole or not at all, since `on_upgrade` may catch its failure."""
+        async with self._one_at_a_time:
+            try:
+                await self._run(_execute, "SAVEPOINT step")
+                yield
+            except BaseException:
+                with suppress(RuntimeError, StorageError):  # then the whole upgrade is undone
+                    await self._run(_undo_step)
+                raise
+            await self._run(_execute, "RELEASE step")
+
     async def _run(self, function: Callable[..., T], *args: Any) -> T:
-        """One step, whole or not at all, since `on_upgrade` may catch its failure."""
         if (worker := self._worker) is None:
             raise RuntimeError("this upgrade is over; use it only inside on_upgrade")
 
-        def step(sql: sqlite3.Connection) -> T:
+        def in_transaction(sql: sqlite3.Connection) -> T:
             if not sql.in_transaction:  # SQLite rolls back by itself after some faults
                 raise StorageError("an earlier fault undid this upgrade; the old version is whole")
-            sql.execute("SAVEPOINT step")
-            try:
-                return function(sql, *args)
-            except BaseException:
-                if sql.in_transaction:
-                    sql.execute("ROLLBACK TO step")
-                raise
-            finally:
-                if sql.in_transaction:
-                    sql.execute("RELEASE step")
+            return function(sql, *args)
 
-        return await worker.run(step, worker.sql)
+        return await worker.run(in_transaction, worker.sql)
+
+
+def _execute(sql: sqlite3.Connection, statement: str) -> None:
+    sql.execute(statement)
+
+
+def _undo_step(sql: sqlite3.Connection) -> None:
+    try:
+        sql.execute("ROLLBACK TO step")
+        sql.execute("RELEASE step")
+    except sqlite3.Error:
+        sql.rollback()
+        raise

@@ -7,14 +7,23 @@ SQLite holds on it in this process.
 import os
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from localsync._storage.worker import error_code, open_sqlite
 
+# What can keep SQLite from closing a database in order. None of it must stand in a delete's way.
+_BROKEN = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
 
 def companions(path: Path) -> list[Path]:
-    return [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm", "-journal")]
+    """SQLite keeps these beside the real file, if the path is a link."""
+    return [Path(os.path.realpath(path) + suffix) for suffix in ("-wal", "-shm", "-journal")]
+
+
+def could_be_open(path: Path) -> bool:
+    """Whether all the files are there that an open connection needs."""
+    return all(map(os.path.exists, companions(path)[:2])) and size(path) > 0
 
 
 def size(path: Path) -> int:
@@ -45,6 +54,8 @@ class Identity:
                     break
         except (FileNotFoundError, NotADirectoryError):
             return False
+        except OSError:  # no sign of a removal, and no reason to deny a commit that was made
+            pass
         return True
 
 
@@ -74,12 +85,15 @@ def wipe(path: Path) -> bool:
             sql.rollback()
             sql.execute("PRAGMA journal_mode = OFF").fetchall()
         except sqlite3.DatabaseError as error:
-            if error_code(error) not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            if error_code(error) not in _BROKEN:
                 raise
             existed = True
         os.truncate(path, 0)
         for companion in companions(path):
-            companion.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                if companion.name.endswith("-wal"):
+                    os.truncate(companion, 0)  # or closing would copy its pages back
+                companion.unlink()
     return existed
 
 

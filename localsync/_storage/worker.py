@@ -5,6 +5,7 @@ This is the only file that uses its private names.
 """
 
 import asyncio
+import os
 import sqlite3
 from collections.abc import Callable
 from functools import partial
@@ -24,8 +25,10 @@ class Job(asyncio.Future[T]):
     Whatever the function acquired is then already in its owner's hands, and gets released.
     """
 
+    pid: int
+
     def cancel(self, msg: Any = None) -> bool:
-        return False
+        return os.getpid() != self.pid and super().cancel(msg)  # a forked child has no such thread
 
 
 def open_sqlite(path: Path, *, create: bool = False, wait: float = 0) -> sqlite3.Connection:
@@ -62,7 +65,7 @@ class Worker(aiosqlite.Connection):
     def __init__(self, path: Path) -> None:
         super().__init__(partial(open_sqlite, path), iter_chunk_size=1)
         self.path = path
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._pid = asyncio.get_running_loop(), os.getpid()
         self._thread.name = f"localsync {path.stem}"
         self._thread.daemon = True  # a program that forgets to close must still exit
         self._thread.start()
@@ -71,6 +74,10 @@ class Worker(aiosqlite.Connection):
     def sql(self) -> sqlite3.Connection:
         """The connection, for use on the thread only."""
         return self._conn
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
 
     def open(self, *, create: bool = False, wait: float = 0) -> sqlite3.Connection:
         """On the thread: connect, unless that is done."""
@@ -86,18 +93,36 @@ class Worker(aiosqlite.Connection):
 
     def run(self, function: Callable[..., T], *args: Any) -> Job[T]:
         """Run a function on the thread. Faults of SQLite and the system become `StorageError`."""
-        job: Job[T] = Job(loop=self._loop)
-        self._tx.put_nowait((job, partial(self._translated, function, args)))
+        job: Job[T] = self._job()
+        if self._usable:
+            # Not a `partial`: aiosqlite logs each function, and that one's repr has the rows.
+            self._tx.put_nowait((job, lambda: self._translated(function, args)))
+        else:
+            job.set_exception(StorageError(f"this process no longer has {self.path} open"))
         return job
 
     async def finish(self) -> None:
         """Close the connection, and wait until the thread is gone."""
-        try:
-            await self.run(self.disconnect)
-        finally:
-            self.stop()
-            while self._thread.is_alive():
-                await asyncio.sleep(0)
+        gone: Job[None] = self._job()
+
+        def look(_: object = None) -> None:
+            if self._thread.is_alive():
+                self._loop.call_soon(look)
+            else:
+                gone.set_result(None)
+
+        if self._usable and (stopped := self.stop()) is not None:
+            stopped.add_done_callback(look)
+            await gone
+
+    @property
+    def _usable(self) -> bool:
+        return self._running and os.getpid() == self._pid
+
+    def _job(self) -> Job[T]:
+        job: Job[T] = Job(loop=self._loop)
+        job.pid = self._pid
+        return job
 
     def _translated(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
         try:

@@ -1,0 +1,102 @@
+"""Looking at a database from outside, and holding its commits."""
+
+import asyncio
+import os
+import sqlite3
+import threading
+from contextlib import closing, contextmanager
+
+import localsync
+from localsync._storage.worker import Worker
+
+
+def raw(path, statement, *values):
+    """Run one statement as a plain SQLite tool would."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as sql:
+        return sql.execute(statement, values).fetchall()
+
+
+def stored_keys(path, store="todos"):
+    return [key for (key,) in raw(path, f"SELECT key FROM {store} ORDER BY key")]
+
+
+def foreign_handle(path):
+    """A plain connection that has read the file, and so holds it."""
+    sql = sqlite3.connect(path, isolation_level=None)
+    sql.execute("SELECT * FROM sqlite_master").fetchall()
+    return sql
+
+
+async def seed(rows=({"id": 1},), name="app", **options):
+    """Leave a closed database with these rows in "todos", and give its path."""
+    async with localsync.connect(name, **options) as db:
+        await db.collection("todos").put_many(rows)
+    return db.path
+
+
+async def contents(name="app", **options):
+    """The version and all the rows, as a new connection finds them."""
+    async with localsync.connect(name, create=False, **options) as db:
+        stores = (await db.info()).stores
+        return db.version, {store: await db.collection(store).export() for store in stores}
+
+
+async def eventually(condition):
+    """For what has no event to wait on, such as another process's files."""
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.002)
+
+
+def lock_files(folder, prefix="", name="app"):
+    """The lock files that belong to a request or a connection, not to the name."""
+    locks = folder / ".locks" / name
+    names = set(os.listdir(locks) if locks.exists() else ()) - {"mutex", "gate", "write"}
+    return sorted(name for name in names if name.startswith(prefix))
+
+
+async def until_queued(folder, count):
+    await eventually(lambda: len(lock_files(folder, "ticket-")) == count)
+
+
+def resources(folder):
+    """The threads, descriptors and lock files that exist now."""
+    threads = [each for each in threading.enumerate() if not each.name.startswith("asyncio")]
+    return threads, sorted(os.listdir("/dev/fd")), lock_files(folder)
+
+
+class HeldCommits:
+    """While in use, commits wait on their thread until `release`."""
+
+    def __init__(self):
+        self.reached = asyncio.Event()
+        self._released = threading.Event()
+        self.release = self._released.set
+
+    def __enter__(self):
+        loop, run = asyncio.get_running_loop(), Worker.run
+
+        def held(worker, function, *args):
+            def step():
+                loop.call_soon_threadsafe(self.reached.set)
+                self._released.wait()
+                return function(*args)
+
+            if getattr(function, "__qualname__", "") == "Link.commit":
+                return run(worker, step)
+            return run(worker, function, *args)
+
+        self._run, Worker.run = run, held
+        return self
+
+    def __exit__(self, *error):
+        self.release()
+        Worker.run = self._run
+
+
+@contextmanager
+def foreign_writer(path):
+    """A plain connection that holds SQLite's write lock."""
+    with closing(foreign_handle(path)) as sql:
+        sql.execute("BEGIN IMMEDIATE")
+        yield sql
