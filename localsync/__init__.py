@@ -23,6 +23,7 @@ from localsync._errors import (
     VersionError,
 )
 from localsync._query.expressions import F, count
+from localsync._query.sources import Plan
 from localsync._values.drafts import track_changes
 from localsync._values.equality import deep_equals
 from localsync._values.missing import MISSING
@@ -45,6 +46,7 @@ __all__ = [
     "LocalSyncError",
     "LockTimeoutError",
     "NotReadyError",
+    "Plan",
     "StorageError",
     "Sync",
     "VersionError",

@@ -18,10 +18,14 @@ from localsync._collection import operations
 from localsync._collection.attempt import Needs, running
 from localsync._collection.dispatch import dispatcher
 from localsync._collection.events import Change, Stream, describe
+from localsync._collection.index import Index
+from localsync._collection.query import Query, Queryable
 from localsync._collection.rows import Rows
 from localsync._collection.status import Status, shown
 from localsync._collection.writes import Write
 from localsync._errors import InvalidRowError, KeyNotFoundError
+from localsync._query.expressions import Expr, node_of
+from localsync._query.pipeline import Pipeline
 from localsync._query.table import Delta
 from localsync._values.drafts import Edit, check_sync
 from localsync._values.keys import Key
@@ -31,7 +35,7 @@ from localsync._values.order import sort_key
 T = TypeVar("T")
 
 
-class Collection(Mapping[Any, T]):
+class Collection(Queryable[T], Mapping[Any, T]):
     """A read-only mapping from key to row, kept current, with methods that write.
 
     It shows the committed rows with this connection's pending writes on top. Every row that it
@@ -40,6 +44,7 @@ class Collection(Mapping[Any, T]):
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
+        self._pipeline = Pipeline(rows, rows.name)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -132,6 +137,18 @@ class Collection(Mapping[Any, T]):
         records = await rows.ledger.export(rows)
         keys = sorted(records, key=sort_key)
         return [rows.shape.read(key, record) for key in keys if (record := records[key])]
+
+    def query(self) -> Query[T]:
+        """The query of all its rows. `where`, `order_by` and the rest also start one."""
+        return Query(self._pipeline)
+
+    def index(self, expr: Expr) -> Index:
+        """The ordered index on an expression, made if need be. Queries use it from then on."""
+        node = node_of(expr, "index")
+        if self._rows.on_demand:
+            self._rows.scan()  # raises: the rows are not in memory
+        self._rows.view.index(node)
+        return Index(self._rows, node)
 
     def _key(self, key: object) -> Key:
         """A key to look up. `True` and `1.0` would find the row of `1`, and are not keys."""

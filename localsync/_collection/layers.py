@@ -7,7 +7,8 @@ one that is known to be absent.
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from localsync._query.table import Delta, Table
@@ -42,6 +43,7 @@ class Layers:
         self._committed_before: dict[Key, Record | None] = {}
         self._holds: Counter[Key] = Counter()
         self._loose: set[Key] = set()
+        self._journals: dict[int, set[Key]] = {}
         self._masked: dict[Key, Record | None] | None = None
 
     @property
@@ -96,6 +98,9 @@ class Layers:
         """Take in committed rows. After an `own` change, the caller calls `move_on`."""
         if not changes:
             return
+        for journal in self._journals.values():
+            self.hold(unheard := changes.keys() - journal)
+            journal |= unheard
         if self._masked is not None and not own:
             for key in changes:
                 self._masked.setdefault(key, self.committed.get(key))
@@ -189,6 +194,16 @@ class Layers:
                 del self._holds[key]
                 self._loose.add(key)
         self.mark_changed()
+
+    @contextmanager
+    def journal(self) -> Iterator[set[Key]]:
+        """Gather the keys whose committed rows change while inside, and hold those rows."""
+        token = next_serial()
+        changed = self._journals[token] = set()
+        try:
+            yield changed
+        finally:
+            self.release(self._journals.pop(token))
 
     def sweep(self) -> None:
         """Drop the rows that nothing holds."""

@@ -5,6 +5,7 @@ admitted, takes them with `next_batch`, and reports with `commit` or `withdraw`.
 """
 
 import asyncio
+import contextvars
 import itertools
 from abc import ABC, abstractmethod
 from collections import deque
@@ -41,6 +42,8 @@ class Ledger(ABC):
         self._unsettled: dict[Op, None] = {}
         self._failures: dict[Op, None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self.reloads: set[asyncio.Task[None]] = set()
+        """Live queries that are reading storage again, and lag until they have."""
 
     @abstractmethod
     def commit_soon(self) -> None:
@@ -79,6 +82,16 @@ class Ledger(ABC):
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+    def reload(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self.loop.create_task(coroutine, context=contextvars.Context())
+        self.reloads.add(task)
+        task.add_done_callback(self.reloads.discard)
+        return task
+
+    async def until_reloaded(self) -> None:
+        if self.reloads:
+            await asyncio.wait(self.reloads)
 
     def publish(self) -> None:
         """Bring every live query up to date, and only then call the listeners."""
@@ -298,6 +311,7 @@ class Ledger(ABC):
     async def flush(self) -> None:
         self.check_context()
         await self.until_settled()
+        await self.until_reloaded()
         failed = [op for op in list(self._failures) if not op.awaiting]
         for op in failed:
             op.log_failure()

@@ -11,6 +11,7 @@ from localsync._collection.dispatch import dispatcher
 from localsync._collection.handlers import Handler, check_handler
 from localsync._collection.ledger import Ledger
 from localsync._collection.rows import Rows
+from localsync._query.expressions import Expr, index_nodes
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.records import Record, Shape
 
@@ -143,7 +144,7 @@ def memory_collection(
     *,
     key: KeyFields = "id",
     schema: type[T],
-    indexes: Iterable[Any] = (),
+    indexes: Iterable[Expr] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
 ) -> Collection[T]: ...
@@ -153,7 +154,7 @@ def memory_collection(
     *,
     key: KeyFields = "id",
     schema: None = None,
-    indexes: Iterable[Any] = (),
+    indexes: Iterable[Expr] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
 ) -> Collection[dict[str, Any]]: ...
@@ -162,7 +163,7 @@ def memory_collection(
     *,
     key: KeyFields = "id",
     schema: Any = None,
-    indexes: Iterable[Any] = (),
+    indexes: Iterable[Expr] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
 ) -> Collection[Any]:
@@ -179,6 +180,8 @@ def memory_collection(
     ledger = _MemoryLedger(source)
     rows = ledger.stores[name] = Rows(ledger, Shape(name, key_fields(key), schema), on_write)
     rows.complete = True
+    for node in index_nodes(indexes):
+        rows.view.index(node)
     if source is None:
         rows.phase = "ready"
         rows.make_readable()

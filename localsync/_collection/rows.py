@@ -44,9 +44,10 @@ class Rows(Layers):
         self.committed_listeners: Listeners[Delta | None] = Listeners()
         self.status_listeners: Listeners[Status] = Listeners()
         self._end_listeners: Listeners[Exception | None] = Listeners()
-        self._ended = False
+        self.ended = False
         self._statuses: list[Status] = []
         self._was_reset = False
+        self.on_reset: set[Callable[[], None]] = set()
 
     @property
     def observed(self) -> bool:
@@ -170,13 +171,13 @@ class Rows(Layers):
 
     def on_end(self, callback: Callable[[Exception | None], object]) -> Callable[[], None]:
         """Call back when no more changes can come, with the error that streams should raise."""
-        if self._ended:
+        if self.ended:
             callback(self.ledger.stream_error())
         return self._end_listeners.add(callback)
 
     def end(self) -> None:
-        if not self._ended:
-            self._ended = True
+        if not self.ended:
+            self.ended = True
             self._end_listeners.post(self.ledger.stream_error())
 
     # Publishing
@@ -195,6 +196,8 @@ class Rows(Layers):
         """Any row of an on-demand store may have changed; tell the listeners so."""
         self.forget()
         self._was_reset = True
+        for callback in self.on_reset:
+            callback()
 
     def announce(self) -> bool:
         """Queue the news for the listeners. True if live queries were fed, and must settle."""

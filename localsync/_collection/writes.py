@@ -125,12 +125,14 @@ class Write(Generic[T_co]):
 
     def __await__(self) -> Generator[Any, None, T_co]:
         op = self._op
-        if not op.settled:
+        if not op.settled or op.ledger.reloads:
             op.ledger.check_wait(op)
             op.awaiting += 1
             try:
                 while not op.settled:
                     yield from op.progress()
+                if op.ledger.reloads:
+                    yield from op.ledger.until_reloaded().__await__()
             finally:
                 op.awaiting -= 1
         if op.error is not None:

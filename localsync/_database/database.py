@@ -19,6 +19,7 @@ from localsync._database.follower import Follower
 from localsync._database.link import Link
 from localsync._database.replica import Replica
 from localsync._errors import CloseReason, StorageError
+from localsync._query.expressions import Expr, index_nodes
 from localsync._storage.layout import check_key, check_store_name
 from localsync._values.keys import KeyFields, key_fields
 from localsync._values.records import Shape
@@ -81,7 +82,7 @@ class Database:
         *,
         key: KeyFields | None = None,
         schema: type[T],
-        indexes: Iterable[Any] = (),
+        indexes: Iterable[Expr] = (),
         mode: Mode = ...,
         on_write: Handler | None = None,
     ) -> Collection[T]: ...
@@ -92,7 +93,7 @@ class Database:
         *,
         key: KeyFields | None = None,
         schema: None = None,
-        indexes: Iterable[Any] = (),
+        indexes: Iterable[Expr] = (),
         mode: Mode = ...,
         on_write: Handler | None = None,
     ) -> Collection[dict[str, Any]]: ...
@@ -102,7 +103,7 @@ class Database:
         *,
         key: KeyFields | None = None,
         schema: Any = None,
-        indexes: Iterable[Any] = (),
+        indexes: Iterable[Expr] = (),
         mode: Mode = _EAGER,
         on_write: Handler | None = None,
     ) -> Collection[Any]:
@@ -119,6 +120,7 @@ class Database:
         if mode not in ("eager", "on-demand"):
             raise ValueError(f'mode must be "eager" or "on-demand", not {mode!r}')
         fields = None if key is None else key_fields(key)
+        nodes = index_nodes(indexes)
         stored = replica.catalog.get(name)
         if stored is not None and fields is not None:
             check_key(name, stored.key, fields)
@@ -130,6 +132,7 @@ class Database:
             self._collections[name] = Collection(rows)
         else:
             _check_agrees(rows, fields, schema, None if mode is _EAGER else mode, on_write)
+        replica.declare(rows, nodes)
         return self._collections[name]
 
     def transaction(self, fn: Callable[[], T], *, on_write: Handler | None = None) -> Write[T]:
@@ -144,6 +147,7 @@ class Database:
     async def refresh(self) -> None:
         """Make visible all that any process committed before this call."""
         await self._replica.refresh(Needs())
+        await self._replica.until_reloaded()
 
     async def flush(self) -> None:
         """Wait for all earlier writes to settle, and raise, once, a failure that nobody awaited."""

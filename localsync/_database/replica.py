@@ -6,7 +6,8 @@ newer, and always for all collections at once.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -20,8 +21,12 @@ from localsync._collection.rows import Rows
 from localsync._database import forks
 from localsync._database.committer import Committer
 from localsync._database.link import Link
+from localsync._database.selection import Selection, select
 from localsync._errors import CloseReason, ConnectionClosedError, StorageError, closed_error
+from localsync._query.nodes import Node
+from localsync._query.sources import Head
 from localsync._storage import tables
+from localsync._storage.columns import index_definitions
 from localsync._storage.layout import Catalog, Logged, Store, check_key
 from localsync._storage.log import News, Request, StoreNews, read_news
 from localsync._values.keys import Key
@@ -54,6 +59,14 @@ class Replica(Ledger):
             rows.freeze()
             rows.happen("disconnect", self.closed())
             rows.end()
+
+    def declare(self, rows: Rows, indexes: list[Node]) -> None:
+        """Indexes are in memory for an eager collection, and in SQLite for an on-demand one."""
+        if rows.on_demand:
+            self.indexes.setdefault(rows.name, {}).update(index_definitions(rows.name, indexes))
+        else:
+            for node in indexes:
+                rows.view.index(node)
 
     def end(self) -> None:
         """The last admitted write is published: streams and live queries can end."""
@@ -94,7 +107,7 @@ class Replica(Ledger):
         stored, indexes = self.catalog.get(rows.name), self.indexes.get(rows.name, {})
         if stored and stored.key == rows.shape.key and indexes.keys() <= stored.indexes.keys():
             return None
-        return Store(rows.shape.key, indexes)
+        return Store(rows.shape.key, dict(indexes))
 
     def committed(self, batch: Batch, news: News, head: int) -> None:
         self.apply(news)
@@ -117,11 +130,17 @@ class Replica(Ledger):
     async def load(self, rows: Rows) -> None:
         if stored := self.catalog.get(rows.name):
             check_key(rows.name, stored.key, rows.shape.key)
-        if self.missing_definition(rows) is not None:
-            await self.submit(operations.visit(rows), rows, None, overtake=True)
+        await self.define(rows)
         if not rows.on_demand:
             await self.refresh(Needs(whole=set() if rows.complete else {rows}))
         rows.happen("ready")
+
+    async def define(self, rows: Rows) -> None:
+        if self.missing_definition(rows) is not None:
+            await self.submit(operations.visit(rows), rows, None, overtake=True)
+
+    def select(self, rows: Rows, head: Head) -> AbstractAsyncContextManager[Selection]:
+        return select(self, rows, head)
 
     async def refresh(
         self, needs: Needs, then: Callable[[], object] | None = None, *, urgent: bool = False
@@ -147,10 +166,14 @@ class Replica(Ledger):
         return await self.read(tables.read_all, rows.name)
 
     async def read(self, function: Callable[..., T], *args: Any, urgent: bool = False) -> T:
-        """Call `function(connection, *args)` on a snapshot. It counts only if still open after."""
+        """Call `function(connection, *args)` on a snapshot."""
+        return await self.guarded(lambda: self.link.read(function, *args, urgent=urgent))
+
+    async def guarded(self, read: Callable[[], Awaitable[T]]) -> T:
+        """A read counts only if the connection is still open after it."""
         self.check_open()
         try:
-            result = await self.link.read(function, *args, urgent=urgent)
+            result = await read()
         except ConnectionClosedError as error:
             self.shut(error.reason)
         except StorageError:

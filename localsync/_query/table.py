@@ -1,13 +1,30 @@
 """The rows that queries read: one mutable set of records, with its indexes kept in step."""
 
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
 
+from localsync._query.indexes import Delta as Delta
+from localsync._query.indexes import OrderedIndex
+from localsync._query.nodes import Node
 from localsync._values.keys import Key
+from localsync._values.order import identity
 from localsync._values.records import Record, Shape, same
 
-Delta: TypeAlias = dict[Key, tuple[Record | None, Record | None]]
-"""Key -> (old, new), where None is "no row"."""
+
+class Watcher(Protocol):
+    def hear(self, changes: Mapping[Key, Record | None]) -> None:
+        """Some rows changed. Other tables may have changes yet to tell."""
+
+    def settle(self) -> None:
+        """Every table has told its changes."""
+
+
+class _Route:
+    """Watchers that each want only the rows where one expression has certain values."""
+
+    def __init__(self, node: Node) -> None:
+        self.evaluate = node.evaluate
+        self.watchers: dict[Any, dict[Watcher, None]] = {}
 
 
 class Table:
@@ -16,26 +33,45 @@ class Table:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.records: dict[Key, Record] = {}
+        self.indexes: dict[str, OrderedIndex] = {}
         self._before: dict[Key, Record | None] = {}
+        self._watchers: dict[Watcher, None] = {}
+        self._routes: dict[str, _Route] = {}
+        self._fed: list[Watcher] = []
 
     @property
     def observed(self) -> bool:
         """Whether a live query needs this table's deltas."""
-        return False
+        return bool(self._watchers or self._routes)
+
+    def index(self, node: Node) -> OrderedIndex:
+        if node.signature not in self.indexes:
+            self.indexes[node.signature] = OrderedIndex(node, self.shape, self.records)
+        return self.indexes[node.signature]
 
     def write(self, changes: Mapping[Key, Record | None], *, quiet: bool = False) -> None:
         """Set or remove rows. `quiet` leaves them out of the next delta."""
         records = self.records
+        delta: Delta = {}
         for key, new in changes.items():
             old = records.get(key)
             if old is new:
                 continue
             if not quiet:
                 self._before.setdefault(key, old)
+            if self.indexes:
+                delta[key] = old, new
             if new is None:
                 del records[key]
             else:
                 records[key] = new
+        for index in self.indexes.values() if delta else ():
+            index.rebuild(records) if len(delta) > len(records) // 2 else index.apply(delta)
+
+    def clear(self) -> None:
+        """Free the rows, and tell no one."""
+        self.write(dict.fromkeys(self.records), quiet=True)
+        self.records, self._before = {}, {}
 
     def take_delta(self) -> Delta:
         """The net changes since the last call."""
@@ -47,11 +83,48 @@ class Table:
         """Forget the changes since the last delta, when nobody observes them."""
         self._before = {}
 
+    def watch(self, watcher: Watcher) -> Callable[[], None]:
+        """Tell a watcher of every change, until the returned function is called."""
+        self._watchers[watcher] = None
+        return lambda: self._watchers.pop(watcher)
+
+    def watch_values(
+        self, watcher: Watcher, node: Node, values: Iterable[Any]
+    ) -> Callable[[], None]:
+        """As `watch`, but only of rows where `node` has, or had, one of the values."""
+        route = self._routes.setdefault(node.signature, _Route(node))
+        wanted = set(map(identity, values))
+        for value in wanted:
+            route.watchers.setdefault(value, {})[watcher] = None
+
+        def leave() -> None:
+            for value in wanted:
+                del route.watchers[value][watcher]
+                if not route.watchers[value]:
+                    del route.watchers[value]
+            if not route.watchers:
+                del self._routes[node.signature]
+
+        return leave
+
     def feed(self, delta: Delta) -> None:
         """Pass a delta on to the live queries that read this table."""
+        news: dict[Watcher, dict[Key, Record | None]] = {}
+        if self._watchers:
+            everything = {key: new for key, (_, new) in delta.items()}
+            news = dict.fromkeys(self._watchers, everything)
+        for route in self._routes.values():
+            for key, versions in delta.items():
+                for record in filter(None, versions):
+                    value = identity(route.evaluate(self.shape.data(key, record)))
+                    for watcher in route.watchers.get(value, ()):
+                        news.setdefault(watcher, {})[key] = versions[1]
+        for watcher, changes in news.items():
+            watcher.hear(changes)
+        self._fed += news
 
     def settle(self) -> None:
         """Bring the live queries that were fed up to date."""
-
-    def clear(self) -> None:
-        self.records, self._before = {}, {}
+        fed, self._fed = self._fed, []
+        for watcher in fed:
+            watcher.settle()

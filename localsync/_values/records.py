@@ -35,6 +35,15 @@ def same(a: Record | None, b: Record | None) -> bool:
     return a is b or (a is not None and b is not None and a.text == b.text)
 
 
+class Fields(dict[str, Any]):
+    """What queries see of a stored row. It knows its text, to make users' copies from."""
+
+    __slots__ = ("key", "shape", "text")
+    shape: "Shape"
+    key: Key
+    text: bytes
+
+
 class Damaged(dict[str, Any]):
     """What queries see of a stored row that cannot be read. Returning it raises `problem`."""
 
@@ -84,7 +93,9 @@ class Shape:
         if record.data is None:
             try:
                 row = self.read(key, record)
-                record.data = row if self.schema is None else self._plain(key, row, Plain())
+                data = Fields(row if self.schema is None else self._plain(key, row, Plain()))
+                data.shape, data.key, data.text = self, key, record.text
+                record.data = data
             except InvalidRowError as error:
                 record.data = Damaged(self._salvage(key, record), str(error))
         return record.data

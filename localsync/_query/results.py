@@ -1,0 +1,57 @@
+"""The end of a query: its current rows, and users' copies of them."""
+
+import copy
+from collections.abc import Mapping
+from operator import itemgetter
+from typing import Any
+
+from localsync._errors import InvalidRowError
+from localsync._query.nodes import Row
+from localsync._query.operators import Item
+from localsync._values.equality import deep_equals
+from localsync._values.keys import Key
+from localsync._values.order import sort_key
+from localsync._values.records import Damaged, Fields, Record
+
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
+
+
+def in_order(items: Mapping[Key, Item]) -> list[Row]:
+    """By rank. With no order asked for it is by key, so that no index or history shows in it."""
+    if next(iter(items.values()), (None, None))[1] is not None:
+        return [row for row, _ in sorted(items.values(), key=itemgetter(1))]
+    try:
+        keys = sorted(items)
+    except TypeError:
+        keys = sorted(items, key=sort_key)
+    return [items[key][0] for key in keys]
+
+
+def hand_out(value: Any) -> Any:
+    """A private copy, with stored rows in their schema's class."""
+    kind = type(value)
+    if kind is Fields:
+        return value.shape.read(value.key, Record(value.text))
+    if kind is dict:
+        return {k: v if type(v) in _IMMUTABLE else hand_out(v) for k, v in value.items()}
+    if kind is list:
+        return [v if type(v) in _IMMUTABLE else hand_out(v) for v in value]
+    if kind is Damaged:
+        raise InvalidRowError(value.problem)
+    return copy.deepcopy(value)
+
+
+def alike(a: Any, b: Any) -> bool:
+    """Whether no reader could tell two results apart."""
+    kind = type(a)
+    if a is b or kind is not type(b):
+        return a is b
+    if kind is str or kind is int:
+        return bool(a == b)
+    if kind is Fields and (a.text == b.text or a.shape.schema is None):
+        return bool(a.text == b.text)
+    if isinstance(a, dict):
+        return list(a) == list(b) and all(map(alike, a.values(), b.values()))
+    if kind is list:
+        return len(a) == len(b) and all(map(alike, a, b))
+    return deep_equals(a, b, strict=True)

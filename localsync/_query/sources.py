@@ -1,0 +1,175 @@
+"""Where a query's rows come from: a table, read through the query's leading steps.
+
+Under a `limit`, a source passes on only a prefix of the order: every match up to a `frontier`.
+When too few of those are left, it reads a longer one.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from localsync._query.narrowing import Narrowing, Points, conjuncts, narrow
+from localsync._query.nodes import Node
+from localsync._query.operators import Changes, Item
+from localsync._query.planner import plan
+from localsync._query.ranks import Rank, Ranker, Term, ranker
+from localsync._query.table import Table
+from localsync._values.keys import Key
+from localsync._values.records import Record, Shape
+
+
+@dataclass(frozen=True)
+class Head:
+    """The steps at the start of a query, which its source takes over."""
+
+    where: Node | None
+    terms: tuple[Term, ...]
+    need: int | None
+    """How many rows from the start of the order the rest of the query can see."""
+
+    @cached_property
+    def narrowing(self) -> Narrowing | None:
+        return narrow(self.where)
+
+    @cached_property
+    def rank(self) -> Ranker | None:
+        return ranker(self.terms) if self.terms or self.need is not None else None
+
+    def matches(self, shape: Shape, records: Mapping[Key, Record | None]) -> Changes:
+        """An item for each row that matches."""
+        data, rank = shape.data, self.rank
+        rows = (
+            (key, record.data or data(key, record)) for key, record in records.items() if record
+        )
+        if self.where is not None:
+            test = self.where.evaluate
+            rows = (entry for entry in rows if test(entry[1]))
+        return {key: (row, rank and rank(key, row)) for key, row in rows}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a query read its rows."""
+
+    index: str | None
+    """The index that it used, or None if it scanned."""
+    examined: int
+    """The rows that it looked at."""
+    sql: str | None = None
+    sqlite_plan: str | None = None
+    """For an on-demand collection: the SQL that found the candidates, and how SQLite ran it."""
+
+
+class Source:
+    """Reads a table in memory. It follows the table between `watch` and `close`."""
+
+    ready = True
+    """False while its rows are on their way."""
+
+    def __init__(self, table: Table, head: Head) -> None:
+        self.table, self.head = table, head
+        self.plan = Plan(None, 0)
+        self.settle: Callable[[], None] = lambda: None
+        self.fail: Callable[[Exception], None] = lambda error: None
+        self._leave: Callable[[], None] | None = None
+        self._changes: Changes = {}
+        self._members: dict[Key, Item] | None = None
+        """What was passed on, if that is a prefix which can be read again."""
+        self._frontier: Rank | None = None
+
+    async def load(self, *, explain: bool) -> None:
+        """Do whatever must be awaited before `start`."""
+
+    def start(self) -> None:
+        self._read(self.head.need)
+
+    def watch(self) -> None:
+        for part in conjuncts(self.head.narrowing):
+            if isinstance(part, Points) and part.values:
+                self._leave = self.table.watch_values(self, part.node, part.values)
+                return
+        self._leave = self.table.watch(self)
+
+    def close(self) -> None:
+        if self._leave is not None:
+            self._leave()
+        self._leave, self.settle = None, lambda: None
+
+    def pull(self) -> Changes:
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def hear(self, records: Mapping[Key, Record | None]) -> None:
+        matches = self.head.matches(self.table.shape, records)
+        if self._members is None:
+            self._changes |= dict.fromkeys(records) | matches
+            return
+        self._pass(dict.fromkeys(records.keys() & self._members.keys()) | self._within(matches))
+        if self._is_short():
+            self._refill()
+        elif (need := self.head.need) is not None and len(self._members) > 2 * ample(need):
+            self._shorten(sorted(rank for _, rank in self._members.values() if rank)[ample(need)])
+
+    def _is_short(self) -> bool:
+        return self._frontier is not None and len(self._members or ()) < (self.head.need or 0)
+
+    def _shorten(self, frontier: Rank) -> None:
+        self._frontier = frontier
+        members = (self._members or {}).items()
+        self._pass({key: None for key, (_, rank) in members if rank and rank > frontier})
+
+    def _refill(self) -> None:
+        self._read(ample(self.head.need or 0))
+
+    def _within(self, matches: Changes) -> Changes:
+        if (frontier := self._frontier) is None:
+            return matches
+        return {key: i for key, i in matches.items() if i and i[1] and i[1] <= frontier}
+
+    def _pass(self, changes: Changes) -> None:
+        self._changes |= changes
+        if self._members is not None:
+            for key, item in changes.items():
+                if item is None:
+                    del self._members[key]
+                else:
+                    self._members[key] = item
+
+    def _replace(self, matches: Changes, frontier: Rank | None) -> None:
+        self._frontier = frontier
+        self._pass(dict.fromkeys(self._members or ()) | self._within(matches))
+
+    def _read(self, want: int | None) -> None:
+        head, table = self.head, self.table
+        access = plan(table, head.narrowing, head.terms[0] if head.terms else None, want)
+        if not access.ordered or want is None:
+            records = table.records
+            if access.keys is not records:
+                records = {key: records[key] for key in access.keys}
+            self.plan = Plan(access.index, len(records))
+            self._replace(head.matches(table.shape, records), None)
+            self._members = None
+            return
+        assert head.rank is not None
+        matches: Changes = {}
+        examined, frontier = 0, None
+        last: Rank = ()
+        for key in access.keys:
+            row = table.shape.data(key, table.records[key])
+            # An index orders by one term. Under more, the last position must be read whole.
+            enough = len(matches) >= max(want, 1)
+            if enough and (len(head.terms) == 1 or head.rank(key, row)[:2] != last[:2]):
+                frontier = last
+                break
+            examined += 1
+            if head.where is None or head.where.evaluate(row):
+                matches[key] = row, (rank := head.rank(key, row))
+                last = max(last, rank)
+        self.plan = Plan(access.index, examined)
+        self._members = self._members or {}
+        self._replace(matches, frontier)
+
+
+def ample(need: int) -> int:
+    """The length of a prefix that lets many rows leave before it must be read again."""
+    return 2 * need + 8
