@@ -114,9 +114,8 @@ class Client:
         while replica.cursor == cursor and replica.reason is None:
             for name in replica.catalog.keys() - replica.stores.keys():
                 if only in (None, name):
-                    self._db.collection(name, mode="on-demand").subscribe(
-                        lambda _: self._news.set()
-                    )
+                    collection = self._db.collection(name, mode="on-demand")
+                    collection._listen(lambda _: self._news.set(), committed=True, initial=False)
             self._news.clear()
             with anyio.move_on_after(_LOOK_FOR_STORES_EVERY):
                 await self._news.wait()

@@ -231,7 +231,7 @@ def import_(
       localsync export shop orders | localsync import copy orders -
     """
     fields = _key_for_import(name, store, folder, key)
-    with click.open_file(file, "rb") as source:
+    with open(0 if file == "-" else file, "rb", closefd=file != "-") as source:
         rowfile = RowFile("stdin" if file == "-" else file, source.read())
     with progress("Reading", len(rowfile), wanted=len(rowfile) >= _LONG_FILE) as advance:
         texts, repeated = rowfile.rows(fields, advance, unique=replace)

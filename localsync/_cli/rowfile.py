@@ -53,7 +53,8 @@ class RowFile:
                 key = key_of(row, fields)
             except Fault as fault:
                 hint = "; a new store takes its key from --key, given once for each field"
-                raise self._error_at(start, f"{fault}{hint}") from None
+                lacking = not row.keys() >= ({fields} if isinstance(fields, str) else set(fields))
+                raise self._error_at(start, f"{fault}{hint * lacking}") from None
             if key in rows:
                 if unique:
                     raise self._error_at(start, f"the key {brief(key)} is given twice; keep one")
@@ -91,8 +92,11 @@ class RowFile:
         try:
             return _scan(self._text, start)[1]
         except json.JSONDecodeError as error:
-            where = f"line {error.lineno}, column {error.colno}"
-            problem = f"the row is not valid JSON ({error.msg.removesuffix(' at')} at {where})"
+            found = self._text[error.pos : error.pos + 20].partition("\n")[0]
+            problem = (
+                f"the row is not valid JSON ({error.msg.removesuffix(' at')} at line "
+                f"{error.lineno}, column {error.colno}: {repr(found) if found else 'the end'})"
+            )
         except RecursionError:
             problem = f"the row is nested past the limit of {MAX_DEPTH} levels"
         except Fault as fault:
