@@ -25,7 +25,9 @@ def plain(value: Any) -> Any:
 
 def is_model(cls: Any) -> bool:
     """Whether it is a pydantic model's class, told without importing pydantic."""
-    return hasattr(cls, "model_validate") and hasattr(cls, "model_fields")
+    return isinstance(cls, type) and all(
+        hasattr(cls, n) for n in ("model_validate", "model_fields")
+    )
 
 
 def _has_fields(cls: type) -> bool:

@@ -102,6 +102,8 @@ class Shape:
 
     def freeze(self, key: Key, fields: Mapping[str, Any]) -> dict[str, Any]:
         """A checked, private copy of the fields that an update is to set."""
+        if self.schema is not None:
+            fields = {self.schema.aliases.get(name, name): value for name, value in fields.items()}
         try:
             values = {name: value for name, value in fields.items() if value is not MISSING}
             values = decode(encode(self._as_dict(plain(values) if self.schema else values)))

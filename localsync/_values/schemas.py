@@ -19,6 +19,8 @@ class Schema:
         self._pydantic = is_model(cls)
         self.fields: frozenset[str] | None = _field_names(cls)
         """The fields that the class knows, or None if it takes any."""
+        self.aliases = _aliases(cls) if self._pydantic else {}
+        """Another name that a write may give a field -> the name that it is stored under."""
         self.name: str = self._class.__name__
 
     def made(self, row: object) -> bool:
@@ -63,6 +65,15 @@ def _field_names(cls: Any) -> frozenset[str] | None:
     raise TypeError(
         f"schema must be a dataclass, TypedDict, msgspec Struct or pydantic model, not {cls!r}"
     )
+
+
+def _aliases(model: Any) -> dict[str, str]:
+    return {
+        choice: name
+        for name, field in model.model_fields.items()
+        for choice in getattr(field.validation_alias, "choices", [field.validation_alias])
+        if isinstance(choice, str) and choice not in model.model_fields
+    }
 
 
 def _names_and_aliases(model: Any) -> Iterator[str]:
