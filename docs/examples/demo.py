@@ -1,0 +1,86 @@
+"""Three processes vote on lunch in one database. Run it with `make demo`."""
+
+import asyncio
+import multiprocessing
+import random
+import tempfile
+
+import localsync
+from localsync import F
+
+VOTERS = ["A", "B", "C"]
+DISHES = ["curry", "noodles", "pizza", "salad", "tacos"]
+VOTES_EACH = 6
+
+
+def say(who, text):
+    print(f"{who:>6} | {text}\n", end="", flush=True)
+
+
+async def vote(name, folder):
+    """What each of the three processes does."""
+    db = await localsync.connect("lunch", directory=folder)
+    dishes = await db.collection("dishes")
+    voters = await db.collection("voters")
+
+    def hear(changes):
+        for change in changes:
+            if change.row["last_voter"] != name:
+                say(name, f"sees {change.row['last_voter']} vote for {change.key}")
+
+    def add_vote(dish):  # if another process got there first, this runs again on the newer row
+        dish["votes"] += 1
+        dish["last_voter"] = name
+
+    dishes.subscribe(hear, committed=True)
+    await voters.put({"id": name, "done": False})
+    await voters.agg(present=localsync.count()).where(F.present == len(VOTERS)).wait()
+
+    for _ in range(VOTES_EACH):
+        await asyncio.sleep(random.uniform(0.05, 0.4))
+        await dishes.update(random.choice(DISHES), add_vote)
+    await voters.update(name, {"done": True})
+
+    reason = await db.wait_closed()
+    say(name, f"was closed ({reason}), and can still read its {len(dishes)} rows")
+
+
+def voter(name, folder):
+    asyncio.run(vote(name, folder))
+
+
+async def show_top(dishes):
+    top = dishes.where(F.votes > 0).order_by(F.votes.desc()).limit(3)
+    async with top.live() as live:
+        async for rows in live:  # now, and again whenever any process changes the result
+            say("top 3", ", ".join(f"{row['id']} {row['votes']}" for row in rows) or "no votes yet")
+
+
+async def main(folder):
+    async with localsync.connect("lunch", directory=folder) as db:
+        dishes = await db.collection("dishes", indexes=[F.votes])
+        await dishes.put_many({"id": dish, "votes": 0, "last_voter": None} for dish in DISHES)
+        showing = asyncio.create_task(show_top(dishes))
+
+        spawn = multiprocessing.get_context("spawn")
+        processes = [spawn.Process(target=voter, args=(n, folder), daemon=True) for n in VOTERS]
+        for process in processes:
+            process.start()
+
+        finished = db.collection("voters").where(F.done == True).agg(n=localsync.count())
+        await finished.where(F.n == len(VOTERS)).wait()
+        total = dishes.agg(votes=F.votes.sum()).first()["votes"]
+        if total != len(VOTERS) * VOTES_EACH:
+            raise SystemExit(f"{len(VOTERS) * VOTES_EACH} votes were cast, and {total} counted")
+    await showing
+
+    say("main", "deletes the database, while the voters are still connected")
+    await localsync.delete_database("lunch", directory=folder)
+    for process in processes:
+        await asyncio.to_thread(process.join)
+    say("main", f"total: {total} votes, checked against {len(VOTERS)} x {VOTES_EACH} cast")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        asyncio.run(main(temporary))

@@ -1,0 +1,92 @@
+"""A download queue. Run any number of workers; each job goes to exactly one at a time.
+
+python docs/examples/downloads.py add URL...
+python docs/examples/downloads.py work FOLDER [LEASE_SECONDS]
+python docs/examples/downloads.py top
+
+A worker renews its job's lease while it downloads. If it dies, the lease runs out and another
+worker takes the job over.
+"""
+
+import asyncio
+import os
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+import localsync
+from localsync import F
+
+
+async def add(db, jobs, *urls):
+    def add_new():
+        for url in urls:
+            if url not in jobs:
+                now = time.time()
+                jobs.insert({"url": url, "state": "waiting", "tries": 0, "due": 0, "changed": now})
+
+    await db.transaction(add_new)
+
+
+async def work(db, jobs, folder, lease="10"):
+    lease = float(lease)
+    unfinished = jobs.where(F.due != None).order_by(F.due)  # due: when it may next be claimed
+
+    def claim():
+        now = time.time()
+        if job := unfinished.where(F.due <= now).first():
+            fields = {"state": "running", "worker": os.getpid(), "tries": job["tries"] + 1}
+            jobs.update(job["url"], {**fields, "due": now + lease, "changed": now})
+            return job | fields
+        return None
+
+    def report(job, **fields):
+        """Change a job, unless it was taken over while this worker was held up."""
+
+        def edit(row):
+            if row["tries"] == job["tries"]:
+                row.update(fields, changed=time.time())
+
+        return jobs.update(job["url"], edit)
+
+    while True:
+        if (job := await db.transaction(claim)) is None:
+            [soonest] = await unfinished.limit(1).wait()
+            with suppress(TimeoutError):  # until that lease runs out, or a job is due before it
+                async with asyncio.timeout(soonest["due"] - time.time()):
+                    await unfinished.where(F.due < soonest["due"]).limit(1).wait()
+            continue
+        download = asyncio.create_task(asyncio.to_thread(save, job["url"], Path(folder)))
+        while not (await asyncio.wait([download], timeout=lease / 3))[0]:
+            await report(job, due=time.time() + lease)
+        error = download.exception()
+        await report(job, state=f"failed: {error}" if error else "done", due=None)
+
+
+def save(url, folder):
+    with urllib.request.urlopen(url, timeout=60) as response:
+        (folder / sha256(url.encode()).hexdigest()[:16]).write_bytes(response.read())
+
+
+async def top(db, jobs):
+    async with jobs.order_by(F.changed.desc()).limit(20).live() as live:
+        async for rows in live:
+            lines = [f"{job['state']!r:12} try {job['tries']}  {job['url']!r}" for job in rows]
+            print("\033[H\033[J" if sys.stdout.isatty() else "", *lines, sep="\n", flush=True)
+
+
+async def main(command, *arguments):
+    async with localsync.connect("downloads") as db:
+        jobs = await db.collection("jobs", key="url", indexes=[F.due, F.changed])
+        await command(db, jobs, *arguments)
+
+
+if __name__ == "__main__":
+    commands = {"add": add, "work": work, "top": top}
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
+        sys.exit(__doc__)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main(commands[sys.argv[1]], *sys.argv[2:]))

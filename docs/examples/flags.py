@@ -1,0 +1,84 @@
+"""Feature flags that every web worker shares, pushed to clients as server-sent events.
+
+uvicorn --app-dir docs/examples flags:app --workers 3 --timeout-graceful-shutdown 1
+
+curl -N 127.0.0.1:8000/events
+curl -X PUT '127.0.0.1:8000/flags/dark-mode?on=true'
+
+uvicorn waits for open streams before it shuts the app down, and these never end by themselves.
+The timeout is what lets it stop.
+"""
+
+import asyncio
+import json
+import os
+from contextlib import asynccontextmanager, suppress
+
+from fastapi import FastAPI
+from fastapi.responses import StreamingResponse
+
+import localsync
+
+
+class Store:
+    """This worker's connection, which is opened again after a delete or an upgrade closes it."""
+
+    def __init__(self):
+        self.db = None
+        self.opening = asyncio.Lock()
+
+    async def run(self, action):
+        """Give `await action(db, flags)`. A write that a closure refused stored nothing."""
+        while True:
+            async with self.opening:
+                if self.db is None or self.db.close_reason:
+                    self.db = await localsync.connect("flags")
+                db = self.db
+            with suppress(localsync.ConnectionClosedError):
+                return await action(db, await db.collection("flags", key="name"))
+
+
+store = Store()
+
+
+@asynccontextmanager
+async def lifespan(app):
+    yield
+    if store.db is not None:
+        await store.db.close()
+
+
+app = FastAPI(lifespan=lifespan)
+
+
+def states(rows):
+    return {"worker": os.getpid(), "flags": {row["name"]: row["on"] for row in rows}}
+
+
+async def newest(db, flags):
+    await db.refresh()  # so that a write answered by another worker shows here too
+    return flags
+
+
+@app.get("/flags")
+async def read_flags():
+    return states((await store.run(newest)).values())
+
+
+@app.put("/flags/{name}")
+async def set_flag(name: str, on: bool):
+    return await store.run(lambda db, flags: flags.put({"name": name, "on": on}))
+
+
+@app.get("/events")
+async def events():
+    async def stream():
+        while True:
+            flags = await store.run(newest)
+            with suppress(localsync.ConnectionClosedError):  # go on with the next database
+                async with flags.live() as live:
+                    async for rows in live:
+                        yield f"data: {json.dumps(states(rows))}\n\n"
+                return
+
+    return StreamingResponse(stream(), media_type="text/event-stream")
