@@ -1,0 +1,243 @@
+"""Holds storage steps and handlers at gates, so that a test chooses the order of events.
+
+Every SQLite step goes through `Worker.run`, and that is all that is patched. A step can be held
+before it runs, and again before its result is reported. Failures are real: a trigger aborts.
+"""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import asynccontextmanager, closing
+
+import pytest
+
+import localsync
+from localsync._storage.worker import Worker
+
+PATIENCE = 15
+"""Seconds after which something that must happen counts as never happening."""
+
+_KINDS = {"Link.commit": "commit", "Link.read": "read"}
+_IDLE_TURNS = 12  # more turns of the loop than any chain of callbacks between two steps takes
+
+
+async def answered(awaitable, what="a caller"):
+    """Await something, and fail on an assertion if it never ends."""
+    future = asyncio.ensure_future(awaitable)
+    if not future.done():
+        await asyncio.wait([future], timeout=PATIENCE)
+    assert future.done(), f"{what} was never answered"
+    return future.result()
+
+
+async def outcome(awaitable):
+    """What an awaitable gives, or the error that it raises."""
+    try:
+        return await awaitable
+    except Exception as error:
+        return error
+
+
+def raised(function, *args):
+    """The error that a call raises, or None."""
+    try:
+        function(*args)
+    except Exception as error:
+        return error
+    return None
+
+
+def is_closure(error, reason):
+    return isinstance(error, localsync.ConnectionClosedError) and error.reason == reason
+
+
+class Step:
+    """A commit or a read. `run` lets it happen in SQLite, and `report` tells the connection."""
+
+    def __init__(self, gates, kind, job, start):
+        self._gates, self._job, self._start = gates, job, start
+        self.kind = kind
+        self._real = None
+
+    @property
+    def has_run(self):
+        return self._real is not None
+
+    async def run(self):
+        self._real = self._real or self._start()
+        await self._gates.quiet()
+
+    async def report(self):
+        self.release()
+        await self._gates.quiet()
+
+    def release(self):
+        self._gates.held.remove(self)
+        self._real = self._real or self._start()
+        self._real.add_done_callback(self._pass_on)
+
+    def _pass_on(self, real):
+        if error := real.exception():
+            self._job.set_exception(error)
+        else:
+            self._job.set_result(real.result())
+
+
+class Gates:
+    """The kinds of step are "commit", "read", and "catch-up": a read that nobody asked for."""
+
+    def __init__(self):
+        self.held = []
+        self._holding = set()
+        self._running = set()
+        self._arrived = asyncio.Event()
+
+    def hold(self, *kinds):
+        self._holding.update(kinds)
+
+    def let_pass(self, *kinds):
+        """Hold no more of these. Those that are held stay so."""
+        self._holding.difference_update(kinds)
+
+    def open(self):
+        self._holding.clear()
+        for step in list(self.held):
+            step.release()
+
+    def find(self, kind):
+        return next((step for step in self.held if step.kind == kind), None)
+
+    async def arrival(self, kind):
+        """The first held step of a kind, once there is one."""
+        while (step := self.find(kind)) is None:
+            self._arrived.clear()
+            await answered(self._arrived.wait(), f"the wait for a {kind}")
+        return step
+
+    async def quiet(self):
+        """Wait until all that can happen without opening a gate has happened."""
+        turns = 0
+        while turns < _IDLE_TURNS:
+            turns += 1
+            if self._running:
+                await answered(asyncio.wait(list(self._running)), "a storage step")
+                turns = 0
+            await asyncio.sleep(0)
+
+    def intercept(self, run, worker, function, args):
+        def start():
+            self._running.add(real := run(worker, function, *args))
+            real.add_done_callback(self._running.discard)
+            return real
+
+        kind = _KINDS.get(getattr(function, "__qualname__", "").partition(".<locals>")[0])
+        if kind == "read" and "Follower" in asyncio.current_task().get_name():
+            kind = "catch-up"
+        if kind not in self._holding:
+            return start()
+        self.held.append(Step(self, kind, job := worker._job(), start))
+        self._arrived.set()
+        return job
+
+
+@asynccontextmanager
+async def gated(name="app", **options):
+    """A connection, its gates, and a plain handle on its file."""
+    gates, run = Gates(), Worker.run
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Worker, "run", lambda self, fn, *args: gates.intercept(run, self, fn, args))
+        db = await localsync.connect(name, durability="normal", **options)
+        with closing(PlainTool(db.path)) as tool:
+            try:
+                yield db, gates, tool
+            finally:
+                gates.open()
+                await answered(db.close(), "close()")
+
+
+class PlainTool:
+    """The file as another SQLite program sees it. Once it has read, it holds off a delete."""
+
+    def __init__(self, path):
+        self.sql = sqlite3.connect(path, isolation_level=None, timeout=PATIENCE)
+        self.sql.execute("PRAGMA synchronous = off")
+        self.close = self.sql.close
+
+    def raw_table(self, store):
+        rows = self.sql.execute(f"SELECT key, value FROM {store}").fetchall()
+        return {key: json.loads(value) for key, value in rows}
+
+    def put(self, store, row):
+        statement = f"INSERT INTO {store} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = ?2"
+        self.sql.execute(statement, [row["id"], json.dumps(row)])
+
+    def abort_writes(self, store, when="true", events=("insert", "update", "delete")):
+        for event in events:
+            self.sql.execute(
+                f"CREATE TRIGGER abort_{event}_{store} AFTER {event} ON {store} WHEN {when} "
+                "BEGIN SELECT RAISE(ABORT, 'aborted by a trigger'); END"
+            )
+
+
+def allow_plain_tool_in_listeners(watch):
+    """A listener may look at the raw table, though localsync is then on the stack."""
+    for function in watch.functions.values():
+        function.can_block_in("tests/gates.py", "raw_table")
+
+
+class Rejected(Exception):
+    """What a handler raises to refuse a write."""
+
+
+class HeldHandler:
+    """An `on_write` that waits for its verdict. With `early` it accepts the write first."""
+
+    def __init__(self, *, early=False):
+        self._early = early
+        self._verdict = asyncio.get_running_loop().create_future()
+        self.state = "not asked"
+
+    async def __call__(self, proposal):
+        try:
+            if self._early:
+                self.state = "accepting"
+                self.accepted = await outcome(proposal.accept())
+            self.state = "waiting"
+            approved = await asyncio.shield(self._verdict)
+        except asyncio.CancelledError:
+            self.state = "cancelled"
+            raise
+        self.state = "ended"
+        if not approved:
+            raise Rejected
+
+    def end(self, *, approve=True):
+        if not self._verdict.done():
+            self._verdict.set_result(approve)
+
+
+class Witness:
+    """All that a collection publishes from now on, as the rows that each publication leaves."""
+
+    def __init__(self, collection, rows, tool=None):
+        self.shown, self.committed, self.statuses = [], [], []
+        self.stored = []
+        """The raw table at each committed publication."""
+        collection.subscribe(_folding(self.shown, rows))
+        collection.subscribe(_folding(self.committed, rows), committed=True)
+        collection.on_status(self.statuses.append)
+        if tool is not None:
+            look = tool.raw_table
+            collection.subscribe(lambda _: self.stored.append(look(collection.name)), committed=True)
+
+
+def _folding(history, first):
+    def hear(changes):
+        rows = (history[-1] if history else first) | {c.key: c.row for c in changes}
+        history.append({key: row for key, row in rows.items() if row is not None})
+
+    return hear
+
+
+def table(*rows):
+    return {row["id"]: row for row in rows}
