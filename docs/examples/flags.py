@@ -1,17 +1,15 @@
 """Feature flags that every web worker shares, pushed to clients as server-sent events.
 
-uvicorn --app-dir docs/examples flags:app --workers 3 --timeout-graceful-shutdown 1
+uvicorn --app-dir docs/examples flags:app --workers 3
 
 curl -N 127.0.0.1:8000/events
 curl -X PUT '127.0.0.1:8000/flags/dark-mode?on=true'
-
-uvicorn waits for open streams before it shuts the app down, and these never end by themselves.
-The timeout is what lets it stop.
 """
 
 import asyncio
 import json
 import os
+import signal
 from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI
@@ -26,6 +24,7 @@ class Store:
     def __init__(self):
         self.db = None
         self.opening = asyncio.Lock()
+        self.stopping = False
 
     async def run(self, action):
         """Give `await action(db, flags)`. A write that a closure refused stored nothing."""
@@ -37,12 +36,27 @@ class Store:
             with suppress(localsync.ConnectionClosedError):
                 return await action(db, await db.collection("flags", key="name"))
 
+    def stop(self):
+        """Closing ends the live queries, and so the streams."""
+        self.stopping = True
+        if self.db is not None:
+            self.db.close()
+
 
 store = Store()
 
 
 @asynccontextmanager
 async def lifespan(app):
+    # uvicorn waits for open streams before it resumes this function, so end them at the signal.
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+
+        def on_signal(*arguments, uvicorns=signal.getsignal(number)):  # noqa: B008
+            loop.call_soon_threadsafe(store.stop)
+            uvicorns(*arguments)
+
+        signal.signal(number, on_signal)
     yield
     if store.db is not None:
         await store.db.close()
@@ -73,12 +87,12 @@ async def set_flag(name: str, on: bool):
 @app.get("/events")
 async def events():
     async def stream():
-        while True:
-            flags = await store.run(newest)
+        while not store.stopping:
             with suppress(localsync.ConnectionClosedError):  # go on with the next database
-                async with flags.live() as live:
+                async with (await store.run(newest)).live() as live:
+                    if store.stopping:
+                        return
                     async for rows in live:
                         yield f"data: {json.dumps(states(rows))}\n\n"
-                return
 
     return StreamingResponse(stream(), media_type="text/event-stream")

@@ -86,7 +86,7 @@ async def test_flags_reach_every_worker_and_client_through_a_delete_and_a_clean_
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         command = ["-m", "uvicorn", "--app-dir", EXAMPLES, "flags:app", "--workers", 3]
-        options = ["--timeout-graceful-shutdown", 1, "--no-access-log", "--fd", listener.fileno()]
+        options = ["--no-access-log", "--fd", listener.fileno()]
         server = await stack.enter_async_context(
             started(*command, *options, pass_fds=[listener.fileno()])
         )
@@ -126,4 +126,4 @@ async def test_flags_reach_every_worker_and_client_through_a_delete_and_a_clean_
         assert log.count("shutdown complete") == 3
         assert "Traceback" not in log
         for stream in streams:
-            await stream.aclose()
+            assert not any([line async for line in stream])

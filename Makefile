@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint stress mutants bench
+
+demo: $(VENV)/.core
+	@$(BIN)/python docs/examples/demo.py
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n 3 $(ARGS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy tests/typing_check.py
+	$(BIN)/lint-imports
+
+stress: $(VENV)/.test
+	$(BIN)/pytest -q -s --stress --timeout 3600 tests/schedules e2e/chaos e2e/faults
+
+mutants: $(VENV)/.test
+	$(BIN)/python -m tests.mutants $(ARGS)
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m e2e.benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[$*]'
+	@touch $@

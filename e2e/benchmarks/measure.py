@@ -1,0 +1,132 @@
+"""What every workload shares: the rows, fresh processes, and the record of a comparison."""
+
+import asyncio
+import inspect
+import multiprocessing
+import resource
+import sqlite3
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiosqlite
+
+ROWS = 100_000
+_barrier = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One round of one comparison. With no `peer`, the target is on our own figure."""
+
+    workload: str
+    unit: str
+    ours: float
+    peer: str | None = None
+    theirs: float | None = None
+    at_least: float | None = None
+    """The target for how many times better than the peer ours is."""
+    at_most: float | None = None
+    """The target for our cost: as a multiple of the peer's, or by itself."""
+
+    @property
+    def score(self):
+        """The number that the target speaks of."""
+        if self.theirs is None:
+            return self.ours
+        if self.unit == "/s" or self.at_most is not None:
+            return self.ours / self.theirs
+        return self.theirs / self.ours
+
+
+def row(number):
+    """About 130 bytes of JSON."""
+    return {
+        "id": number,
+        "text": f"item number {number}",
+        "done": number % 3 == 0,
+        "score": number * 7919 % 100_003,
+        "user": number % 1000,
+        "tags": ["red", "new"],
+        "meta": {"owner": "team", "rank": number % 7},
+    }
+
+
+def check(done, expected):
+    if done != expected:
+        raise AssertionError(f"the work was not done: {done!r:.200} is not {expected!r:.200}")
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(prefix="localsync-bench-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def timed(times):
+    """Append the seconds that a block takes."""
+    start = time.perf_counter()
+    yield
+    times.append(time.perf_counter() - start)
+
+
+def peak_megabytes():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+
+
+def _setup(durability):
+    return f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = {durability};
+        CREATE TABLE IF NOT EXISTS todos (key INTEGER PRIMARY KEY, value TEXT NOT NULL)"""
+
+
+def open_sqlite(folder, durability="full"):
+    sql = sqlite3.connect(folder / "peer.sqlite3", isolation_level=None)
+    sql.executescript(_setup(durability))
+    return sql
+
+
+async def open_aiosqlite(folder, durability="full"):
+    """In autocommit mode, so that a statement and its commit take one trip to the thread."""
+    sql = await aiosqlite.connect(folder / "peer.sqlite3", isolation_level=None)
+    await sql.executescript(_setup(durability))
+    return sql
+
+
+def open_diskcache(folder, durability="full"):
+    import diskcache  # here, so that it adds nothing to the memory of the other processes
+
+    synchronous = {"full": 2, "normal": 1}[durability]
+    return diskcache.Cache(folder / "cache", sqlite_synchronous=synchronous, eviction_policy="none")
+
+
+def together(*calls):
+    """Run each (function, *arguments) in a fresh process, all at once, and give their results."""
+    spawn = multiprocessing.get_context("spawn")
+    barrier = spawn.Barrier(len(calls))
+    with ProcessPoolExecutor(len(calls), spawn, _adopt, (barrier,), max_tasks_per_child=1) as pool:
+        return [job.result() for job in [pool.submit(_call, *call) for call in calls]]
+
+
+def alone(function, *arguments):
+    return together((function, *arguments))[0]
+
+
+def meet():
+    """Wait for the other processes of this `together`."""
+    _barrier.wait(timeout=120)
+
+
+def _adopt(barrier):
+    global _barrier
+    _barrier = barrier
+
+
+def _call(function, *arguments):
+    result = function(*arguments)
+    return asyncio.run(result) if inspect.iscoroutine(result) else result

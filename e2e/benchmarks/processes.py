@@ -1,0 +1,264 @@
+"""Several processes on one database: contention, fairness, delivery, and the loop's stalls."""
+
+import asyncio
+import json
+import os
+import statistics
+import time
+from contextlib import asynccontextmanager
+
+import localsync
+from e2e.benchmarks.measure import (
+    ROWS,
+    Figure,
+    alone,
+    check,
+    meet,
+    open_aiosqlite,
+    open_diskcache,
+    open_sqlite,
+    row,
+    scratch,
+    timed,
+    together,
+)
+
+SECONDS = 2
+DELIVERIES = 500
+now = time.monotonic  # one clock for all processes
+
+
+def add_one(counter):
+    counter["score"] += 1
+
+
+async def our_increments(folder):
+    async with localsync.connect("bench", directory=folder) as db:
+        todos, made = await db.collection("todos"), 0
+
+        async def task():
+            nonlocal made
+            while now() < start + SECONDS:
+                await todos.update(0, add_one, default=first)
+                made += 1
+
+        first = row(0)
+        meet()
+        start = now()
+        await asyncio.gather(*(task() for _ in range(25)))
+        seconds = now() - start
+        meet()
+        await db.refresh()
+        return made, seconds, todos[0]["score"]
+
+
+def diskcache_increments(folder):
+    """diskcache blocks, so tasks would only take turns: a plain loop is its best."""
+    with open_diskcache(folder) as cache:
+        made, first = 0, row(0)
+        meet()
+        start = now()
+        while now() < start + SECONDS:
+            with cache.transact():
+                add_one(counter := cache.get(0, first))
+                cache[0] = counter
+            made += 1
+        seconds = now() - start
+        meet()
+        return made, seconds, cache[0]["score"]
+
+
+def increment_rate(side):
+    with scratch() as folder:
+        made, seconds, totals = zip(*together(*[(side, folder)] * 4), strict=True)
+    check(set(totals), {sum(made)})
+    return sum(made) / max(seconds)
+
+
+def increments():
+    ours, theirs = increment_rate(our_increments), increment_rate(diskcache_increments)
+    name = "4 processes x 25 tasks incrementing one row"
+    yield Figure(name, "/s", ours, "diskcache `transact`", theirs, at_least=3)
+
+
+async def waits_of(insert, number):
+    waits = []
+    meet()
+    start = now()
+    while now() < start + 2 * SECONDS:
+        with timed(waits):
+            await insert(row(8 * len(waits) + number))
+    meet()
+    return waits
+
+
+async def our_waits(folder, number):
+    async with localsync.connect("bench", directory=folder) as db:
+        waits = await waits_of((await db.collection("todos")).insert, number)
+        return waits, (await db.info()).stores["todos"]
+
+
+async def diskcache_waits(folder, number):
+    with open_diskcache(folder) as cache:
+
+        async def insert(new):
+            cache.add(new["id"], new, retry=True)
+
+        return await waits_of(insert, number), len(cache)
+
+
+def worst_wait(side):
+    with scratch() as folder:
+        waits, counts = zip(*together(*[(side, folder, n) for n in range(8)]), strict=True)
+    check(set(counts), {sum(map(len, waits))})
+    return max(map(max, waits)) * 1000
+
+
+def fairness():
+    ours, theirs = worst_wait(our_waits), worst_wait(diskcache_waits)
+    yield Figure(
+        "worst wait among 8 writing processes", "ms", ours, "diskcache", theirs, at_least=5
+    )
+
+
+async def send_stamped(insert):
+    meet()
+    for number in range(DELIVERIES):
+        await asyncio.sleep(0.004)
+        await insert(row(number) | {"sent": now()})
+
+
+class Arrivals:
+    def __init__(self):
+        self.delays, self._done = [], asyncio.Event()
+
+    def hear(self, rows):
+        self.delays += [(now() - new["sent"]) * 1000 for new in rows]
+        if len(self.delays) >= DELIVERIES:
+            self._done.set()
+
+    async def percentiles(self):
+        meet()
+        await self._done.wait()
+        check(len(self.delays), DELIVERIES)
+        cuts = statistics.quantiles(self.delays, n=100)
+        return cuts[49], cuts[98]
+
+
+async def our_sender(folder):
+    async with localsync.connect("bench", directory=folder) as db:
+        await send_stamped((await db.collection("todos")).insert)
+
+
+async def our_listener(folder):
+    async with localsync.connect("bench", directory=folder) as db:
+        todos, arrivals = await db.collection("todos"), Arrivals()
+        todos.subscribe(lambda changes: arrivals.hear(change.row for change in changes))
+        return await arrivals.percentiles()
+
+
+async def bare_sender(folder):
+    sql, bell = await open_aiosqlite(folder), os.open(folder / "bell", os.O_RDWR | os.O_NONBLOCK)
+
+    async def insert(new):
+        await sql.execute("INSERT INTO todos VALUES (?, ?)", (new["id"], json.dumps(new)))
+        os.write(bell, b"!")
+
+    await send_stamped(insert)
+    await sql.close()
+
+
+async def bare_listener(folder):
+    sql, bell = await open_aiosqlite(folder), os.open(folder / "bell", os.O_RDWR | os.O_NONBLOCK)
+    arrivals, rung = Arrivals(), asyncio.Event()
+    asyncio.get_running_loop().add_reader(bell, lambda: (os.read(bell, 4096), rung.set()))
+
+    async def follow():
+        while await rung.wait():
+            rung.clear()
+            query = "SELECT value FROM todos WHERE key >= ?"
+            found = await sql.execute_fetchall(query, [len(arrivals.delays)])
+            arrivals.hear(json.loads(text) for (text,) in found)
+
+    following = asyncio.create_task(follow())
+    result = await arrivals.percentiles()
+    following.cancel()
+    await sql.close()
+    return result
+
+
+async def idle_share(folder):
+    async with localsync.connect("bench", directory=folder) as db:
+        (await db.collection("todos")).subscribe(print)
+        start, used = now(), time.process_time()
+        await asyncio.sleep(5)
+        return 100 * (time.process_time() - used) / (now() - start)
+
+
+def delivery():
+    with scratch() as folder:
+        os.mkfifo(folder / "bell")
+        open_sqlite(folder).close()
+        ours = together((our_listener, folder), (our_sender, folder))[0]
+        theirs = together((bare_listener, folder), (bare_sender, folder))[0]
+        name, peer = "write to listener in another process", "bare aiosqlite, FIFO and read"
+        yield Figure(f"{name}, p50", "ms", ours[0], peer, theirs[0], at_most=1.5)
+        yield Figure(f"{name}, p99", "ms", ours[1], peer, theirs[1])
+        yield Figure("CPU of an idle listener", "%", alone(idle_share, folder), at_most=0.2)
+
+
+@asynccontextmanager
+async def watching_the_loop(stalls):
+    """Append the longest time for which a task that wakes every millisecond could not run."""
+    gaps = []
+
+    async def tick():
+        while True:
+            with timed(gaps):
+                await asyncio.sleep(0.001)
+
+    ticking = asyncio.create_task(tick())
+    await asyncio.sleep(0.01)
+    yield
+    await asyncio.sleep(0.01)
+    ticking.cancel()
+    stalls.append(max(gaps) * 1000)
+
+
+async def bulk_writer(folder):
+    async with localsync.connect("bench", directory=folder) as db:
+        todos, rows = await db.collection("todos"), list(map(row, range(ROWS)))
+        meet()
+        await todos.put_many(rows)
+
+
+async def stall_on_arrival(folder, listening):
+    async with localsync.connect("bench", directory=folder) as db:
+        todos, stalls, heard = await db.collection("todos"), [], []
+        if listening:
+            todos.subscribe(lambda changes: heard.append(len(changes)))
+        meet()
+        async with watching_the_loop(stalls):
+            while not todos:
+                await asyncio.sleep(0.01)
+        check((len(todos), heard), (ROWS, [ROWS] * listening))
+    return stalls[0]
+
+
+async def stall_on_load(folder):
+    async with localsync.connect("bench", directory=folder) as db:
+        async with watching_the_loop(stalls := []):
+            todos = await db.collection("todos")
+        check(len(todos), ROWS)
+    return stalls[0]
+
+
+def stalls():
+    with scratch() as folder:
+        arrival = together((stall_on_arrival, folder, False), (bulk_writer, folder))[0]
+        load = alone(stall_on_load, folder)
+    with scratch() as folder:
+        heard = together((stall_on_arrival, folder, True), (bulk_writer, folder))[0]
+    yield Figure("longest stall of the loop while 100,000 rows load", "ms", load, at_most=100)
+    yield Figure("the same while a commit of 100,000 rows arrives", "ms", arrival, at_most=100)
+    yield Figure("the same with a listener, which is handed every row", "ms", heard)
