@@ -228,7 +228,9 @@ class Witness:
         collection.on_status(self.statuses.append)
         if tool is not None:
             look = tool.raw_table
-            collection.subscribe(lambda _: self.stored.append(look(collection.name)), committed=True)
+            collection.subscribe(
+                lambda _: self.stored.append(look(collection.name)), committed=True
+            )
 
 
 def _folding(history, first):

@@ -184,12 +184,13 @@ async def test_a_write_meets_closure(closer, reason, cell, other):
         for side in sides:
             if side.ending == "abort":
                 tool.abort_writes(side.name)
+        gates.hold("catch-up")  # one could bring in a commit that is still leaving SQLite
         await gates.quiet()
         ahead = None
         for side in sides:
             if side.phase in IN_SQLITE | IN_QUEUE:
                 gates.hold("commit")
-            if side.phase in IN_QUEUE and not gates.held:
+            if side.phase in IN_QUEUE and not gates.find("commit"):
                 ahead = asyncio.create_task(outcome(db.collection("ahead").clear()))
                 await gates.arrival("commit")
             await side.reach_phase(gates)
@@ -199,7 +200,7 @@ async def test_a_write_meets_closure(closer, reason, cell, other):
         await gates.quiet()
         for side in sides:
             side.check_at_closure()
-        if gates.held:
+        if gates.find("commit"):
             assert not closed.done()
             assert not (closer.request and closer.request.done())
 

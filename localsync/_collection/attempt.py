@@ -153,6 +153,13 @@ class Attempt:
         rows.view.write(changes)
         rows.mark_changed()
 
+    def drop_reorderings(self) -> None:
+        """Leave alone each row whose fields this would only put in another order."""
+        for rows, touch in self.touches.items():
+            for key, new in list(touch.writes.items()):
+                if (old := touch.reads[key]) and new and rows.shape.reordered(key, old, new):
+                    self.write(rows, {key: old})
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Undo what is written inside if it raises, since the error may be caught."""

@@ -16,7 +16,6 @@ from typing import Any, Self, TypeVar
 
 from localsync._collection import operations
 from localsync._collection.attempt import Needs, running
-from localsync._collection.dispatch import dispatcher
 from localsync._collection.events import Change, Stream, describe
 from localsync._collection.index import Index
 from localsync._collection.query import Query, Queryable
@@ -256,11 +255,13 @@ class Collection(Queryable[T], Mapping[Any, T]):
         rows.ledger.check_process()
         if initial and rows.on_demand:
             rows.scan()  # raises: the rows are not in memory
-        unsubscribe = (rows.committed_listeners if committed else rows.listeners).add(hear)
+        listeners = rows.committed_listeners if committed else rows.listeners
         if initial:
             records = rows.shown_rows() if committed else rows.view.records
-            dispatcher.post(hear, {key: (None, record) for key, record in records.items()})
+            unsubscribe = listeners.add(hear, {key: (None, new) for key, new in records.items()})
             rows.ledger.publish()
+        else:
+            unsubscribe = listeners.add(hear)
         if rows.phase == "idle" and (loop := asyncio._get_running_loop()):
             loop.call_soon(rows.start_if_open)
         return unsubscribe

@@ -82,10 +82,13 @@ class Listeners(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._members)
 
-    def add(self, listener: Callable[[T], object]) -> Callable[[], None]:
+    def add(self, listener: Callable[[T], object], *first: T) -> Callable[[], None]:
+        """`first` is news for this listener alone."""
         check_sync(listener, "a listener must be a plain function")
         token = object()
         self._members[token] = listener
+        for news in first:
+            dispatcher.post(self._tell, token, news)
 
         def unsubscribe() -> None:
             self._members.pop(token, None)

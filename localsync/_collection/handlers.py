@@ -59,21 +59,24 @@ async def decide(op: Op, handler: Handler) -> None:
             for rows, touch in op.attempt.touches.items()
         }
         changes = [c for rows, delta in op.proposed.items() for c in describe(rows.shape, delta)]
-        op.handler_running = True
+        op.handler_running, outcome = True, op.attempt.outcome
         await handler(Proposal(op, changes))
-    except (Exception, asyncio.CancelledError) as error:
-        await _reject(op, error)
+    except BaseException as error:
+        if op.phase in ("deciding", "approved"):
+            ledger.withdraw([op], error)
+        if isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
+            raise
+        await _report_late(op, error)
     else:
+        if not ledger.commits:  # what the handler approved is all that happened
+            op.attempt.outcome = outcome
         ledger.approve(op)
     finally:
         op.handler_running = False
         ledger.handler_ended(op)
 
 
-async def _reject(op: Op, error: BaseException) -> None:
-    if op.phase in ("deciding", "approved"):
-        op.ledger.withdraw([op], error)
-        return
+async def _report_late(op: Op, error: BaseException) -> None:
     await op.until_decided()  # an admitted write finishes, whatever its handler does
     if op.error is None and not isinstance(error, asyncio.CancelledError):
         op.error = AlreadyCommittedError(

@@ -295,18 +295,20 @@ class Ledger(ABC):
                     behind.update(other.collections)
         if op in blocked:
             raise RuntimeError(
-                "a handler cannot wait for its own write, or for one behind it (as flush does): "
-                "they wait for the handler; call `await proposal.accept()` first, or do not wait"
+                "a handler cannot wait for its own write (as flush does), or for one behind it: "
+                "they wait for the handler; use `await proposal.accept()`, or do not wait"
             )
 
     async def until_settled(self, rows: Rows | None = None) -> None:
-        """Wait for the writes made so far, to one collection or to all."""
-        ops = [op for op in self._unsettled if rows is None or rows in op.attempt.touches]
-        if (mine := handling.get()) in ops:
-            self.check_wait(mine)
-        for op in ops:
-            while not op.settled:
-                await op.progress()
+        """Wait for the writes made so far, or until none uses `rows`: a rerun may come to."""
+        while ops := [op for op in self._unsettled if rows is None or op.uses(rows)]:
+            if (mine := handling.get()) in ops:
+                self.check_wait(mine)
+            for op in ops:
+                while not op.settled:
+                    await op.progress()
+            if rows is None:
+                return
 
     async def flush(self) -> None:
         self.check_context()

@@ -7,9 +7,8 @@ from typing import Any, Generic, TypeVar
 from localsync._collection.events import Change, Listeners, make_change
 from localsync._collection.run import RowDelta, Run
 from localsync._query.nodes import Row
-from localsync._query.results import alike, hand_out, in_order
+from localsync._query.results import alike, bare, hand_out, in_order
 from localsync._values.drafts import check_sync
-from localsync._values.plain import plain
 from localsync._values.records import Damaged
 
 T = TypeVar("T")
@@ -59,9 +58,8 @@ class Live(Generic[T]):
         for key, versions in delta.items():
             old, new = (None if type(row) is Damaged else row for row in versions)
             if old is not None or new is not None:
-                fields = None if new is None else plain(new)
                 changes.append(
-                    make_change(self._name, key, hand_out(old), hand_out(new), old, fields)
+                    make_change(self._name, key, hand_out(old), hand_out(new), bare(old), bare(new))
                 )
         return changes
 

@@ -11,6 +11,7 @@ from localsync._collection.dispatch import dispatcher
 from localsync._collection.handlers import Handler, check_handler
 from localsync._collection.ledger import Ledger
 from localsync._collection.rows import Rows
+from localsync._errors import NotReadyError
 from localsync._query.expressions import Expr, index_nodes
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.records import Record, Shape
@@ -126,8 +127,16 @@ class _MemoryLedger(Ledger):
         self.publish()
 
     async def load(self, rows: Rows) -> None:
-        if self._source is not None:
+        assert self._source is not None
+        try:
             await self._source(Sync(rows))
+        except asyncio.CancelledError as error:
+            if rows.loader is not None and rows.loader.cancelling():
+                raise
+            raise NotReadyError(
+                f"the source of {rows.name!r} ended when something that it awaited was cancelled; "
+                "catch that in the source"
+            ) from error
 
     async def refresh(self, needs: Needs, then: Callable[[], object] | None = None) -> None:
         if then is not None:

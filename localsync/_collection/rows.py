@@ -12,7 +12,7 @@ from localsync._collection.dispatch import dispatcher
 from localsync._collection.events import Listeners
 from localsync._collection.layers import Layers
 from localsync._collection.status import TRANSITIONS, Event, Phase, Status, shown
-from localsync._errors import NotReadyError
+from localsync._errors import InvalidRowError, NotReadyError
 from localsync._query.table import Delta, Table
 from localsync._values.keys import Key
 from localsync._values.records import Record, Shape
@@ -64,7 +64,11 @@ class Rows(Layers):
         """Read one row with no await."""
         attempt = running.attempt
         if attempt is not None and attempt.op.ledger is self.ledger:
-            return attempt.read(self, key)
+            try:
+                return attempt.read(self, self.shape.check_key(key))
+            except InvalidRowError:  # it is no key, so SQLite must not be asked for its row
+                attempt.touch(self)
+                return None
         if not self.readable:
             raise self._unreadable()
         return self.view.records.get(key)

@@ -69,6 +69,8 @@ class Op:
         attempt = self.attempt = Attempt(self, self.runs)
         self.runs += 1
         attempt.run(self.function)
+        if self.handler is not None:  # it is asked only about changes that it can see
+            attempt.drop_reorderings()
         for rows, touch in attempt.touches.items():
             if rows.on_demand:
                 rows.hold(touch.reads)
@@ -77,6 +79,9 @@ class Op:
                 problem = f"collection {rows.name!r} has an on_write handler, so a transaction "
                 attempt.fail(ValueError(problem + "that changes it needs an on_write of its own"))
         return attempt
+
+    def uses(self, rows: Rows) -> bool:
+        return rows in self.collections or rows in self.attempt.touches
 
     def release(self) -> None:
         """Let on-demand collections drop the rows that only this write needed."""

@@ -147,7 +147,12 @@ class Replica(Ledger):
     ) -> None:
         while True:
             resets = {rows: rows.resets for rows in (*needs.keys, *needs.whole)}
+            followed = self._started()
             news = await self.read(read_news, self.request(needs), urgent=urgent)
+            # A collection that started meanwhile may be missing from later news, which would
+            # leave it with this snapshot's rows for good.
+            if any(rows.name in news.stores for rows in self._started() - followed):
+                continue
             # An overtaken snapshot is mended by the newer rows that are known. Those are lost in
             # a reset, and an on-demand collection knows only the rows that are held.
             if news.head >= self.cursor or news.head < news.start:
@@ -189,8 +194,10 @@ class Replica(Ledger):
 
     def _followed(self) -> dict[str, bool]:
         """Called on SQLite's threads."""
-        stores = list(self.stores.values())
-        return {rows.name: not rows.on_demand for rows in stores if rows.phase != "idle"}
+        return {rows.name: not rows.on_demand for rows in self._started()}
+
+    def _started(self) -> set[Rows]:
+        return {rows for rows in list(self.stores.values()) if rows.phase != "idle"}
 
     def apply(self, news: News) -> None:
         rewound = news.head < news.start == self.cursor

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from functools import partial, reduce
 from typing import Any, Protocol
@@ -14,6 +15,7 @@ from localsync._values.order import sort_key
 
 _SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
 _DECIMALS = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
+_MICROSECOND = timedelta(microseconds=1)
 _PLAIN = frozenset({int, str, type(None)})
 
 
@@ -36,13 +38,13 @@ class Count:
 
 
 class Sum(Count):
-    """Null where Python could not add the values up."""
+    """Of numbers or of timedeltas. Null where Python could not add the values up."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._integers = self._scaled_floats = 0
+        self._integers = self._scaled_floats = self._microseconds = 0
         self._kinds: Counter[object] = Counter()
-        """How many are floats, Decimals, each infinity, of each exponent, or no number (None)."""
+        """How many there are of each type, infinity and exponent; None counts the rest."""
         self._coefficients: Counter[int] = Counter()
 
     def change(self, values: list[Any], sign: int) -> None:
@@ -66,6 +68,9 @@ class Sum(Count):
                     self._coefficients[exponent] += sign * int(Decimal((negative, digits, 0)))
                 else:
                     kinds["nan" if value.is_nan() else repr(float(value))] += sign
+            elif isinstance(value, timedelta):
+                kinds[timedelta] += sign
+                self._microseconds += sign * (value // _MICROSECOND)
             else:
                 kinds[None] += sign
 
@@ -73,6 +78,9 @@ class Sum(Count):
         kinds = self._kinds
         if not self.count or kinds[None] or (kinds[float] and kinds[Decimal]):
             return None
+        if durations := kinds[timedelta]:
+            alone = durations == self.count
+            return FUNCTIONS["*"](_MICROSECOND, self._microseconds) if alone else None
         if infinite := [float(name) for name in ("nan", "inf", "-inf") if kinds[name]]:
             return sum(infinite) if kinds[float] else Decimal(repr(sum(infinite)))
         if kinds[Decimal]:

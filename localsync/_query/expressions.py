@@ -17,6 +17,7 @@ from localsync._values.missing import MISSING
 from localsync._values.plain import plain
 
 Nulls = Literal["first", "last"]
+_MAX_LEVELS = 100
 
 
 def _operator(op: str, *, reflected: bool = False) -> Callable[[Expr, object], Expr]:
@@ -37,6 +38,8 @@ class Expr:
     __slots__ = ("__node__",)
 
     def __init__(self, node: Node) -> None:
+        if node.levels > _MAX_LEVELS:
+            raise ValueError(f"this expression nests past the limit of {_MAX_LEVELS} levels")
         self.__node__ = node
 
     def __repr__(self) -> str:
@@ -68,9 +71,6 @@ class Expr:
 
     def __invert__(self) -> Expr:
         return _call("~", self)
-
-    def __neg__(self) -> Expr:
-        return _call("*", self, -1)
 
     __hash__ = object.__hash__
     __lt__ = _operator("<")

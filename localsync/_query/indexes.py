@@ -28,6 +28,10 @@ def after(value: Any) -> Edge:
     return (*sort_key(value), Kind.END)
 
 
+def entry(value: Any, key: Key) -> Edge:
+    return (*sort_key(value), *sort_key(key), key)
+
+
 class OrderedIndex:
     def __init__(self, node: Node, shape: Shape, records: Mapping[Key, Record]) -> None:
         self.node = node
@@ -54,10 +58,10 @@ class OrderedIndex:
 
     def keys(self, low: Edge, high: Edge, *, reverse: bool = False) -> Iterator[Key]:
         """The index must not change while this is read."""
-        return (entry[-1] for entry in self._entries.irange(low, high, reverse=reverse))
+        return (found[-1] for found in self._entries.irange(low, high, reverse=reverse))
 
     def count(self, low: Edge, high: Edge) -> int:
         return max(0, self._entries.bisect_left(high) - self._entries.bisect_left(low))
 
     def _entry(self, key: Key, record: Record) -> Edge:
-        return (*sort_key(self.value(key, record)), *sort_key(key), key)
+        return entry(self.node.evaluate(self._shape.data(key, record)), key)

@@ -18,7 +18,6 @@ from localsync._values.order import identity
 Row: TypeAlias = dict[str, Any]
 Evaluate: TypeAlias = Callable[[Row], Any]
 
-MAX_LEVELS = 100
 AGGREGATES = frozenset({"count", "sum", "avg", "min", "max"})
 _INFIX = frozenset({"==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "&", "|"})
 _LONGEST_TEXT = 500
@@ -32,8 +31,6 @@ class Node:
         self.op, self.args, self.value = op, args, value
         chained = op in ("&", "|")
         self.levels: int = max((a.levels + (not chained or a.op != op) for a in args), default=0)
-        if self.levels > MAX_LEVELS:
-            raise ValueError(f"this expression nests past the limit of {MAX_LEVELS} levels")
 
     @cached_property
     def operands(self) -> list[Node]:
@@ -63,7 +60,7 @@ class Node:
     def signature(self) -> str:
         """Equal for expressions that are written alike."""
         value = self.value
-        own = b"".join(map(encode, value)) if self.op == "is_in" else encode(value)
+        own = b",".join(map(encode, value)) if self.op == "is_in" else encode(value)
         parts = [self.op, len(own), *(node.signature for node in self.operands)]
         return blake2b(repr(parts).encode() + own, digest_size=16).hexdigest()
 

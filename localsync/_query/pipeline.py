@@ -48,9 +48,8 @@ class Pipeline:
         return replace(step, fields=tuple(exprs), joined=False)
 
     def distinct(self) -> Pipeline:
-        return (
-            self if self.fields is None else self._then("distinct")
-        )  # stored rows hold their keys
+        """Stored rows hold their keys, so they are distinct already."""
+        return self if self.fields is None else self._then("distinct")
 
     def order_by(self, given: Iterable[object]) -> Pipeline:
         terms = tuple(t if isinstance(t, Term) else Term(node_of(t, "order_by")) for t in given)

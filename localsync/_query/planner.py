@@ -23,8 +23,17 @@ class Access:
     """Whether the keys come in the order of the first term."""
 
 
-def plan(table: Table, narrowing: Narrowing | None, first: Term | None, want: int | None) -> Access:
-    """Keys that include every match. `want` is how many are needed from the start of the order."""
+def plan(
+    table: Table,
+    narrowing: Narrowing | None,
+    first: Term | None,
+    want: int | None,
+    resume: Edge | None = None,
+) -> Access:
+    """Keys that include every match. `want` is how many are needed from the start of the order.
+
+    Keys that come in order start at `resume`.
+    """
     if not table.indexes:
         return Access(table.records)
     ranges = _ranges(table, narrowing)
@@ -35,7 +44,8 @@ def plan(table: Table, narrowing: Narrowing | None, first: Term | None, want: in
         candidates = within if ranges is None else sum(ranges.values())
         # If matches are spread evenly, a walk in order meets one in every within / candidates.
         if candidates >= within or want * within < candidates * candidates:
-            return Access(_in_order(ordering, first, low, high), ordering.node.text, ordered=True)
+            walk = _in_order(ordering, first, low, high, resume)
+            return Access(walk, ordering.node.text, ordered=True)
     if ranges is None:
         return Access(table.records)
     keys = dict.fromkeys(chain.from_iterable(index.keys(low, high) for index, low, high in ranges))
@@ -73,7 +83,14 @@ def _bounds(index: OrderedIndex, narrowing: Narrowing | None) -> tuple[Edge, Edg
     return low, high
 
 
-def _in_order(index: OrderedIndex, term: Term, low: Edge, high: Edge) -> Iterator[Key]:
-    nulls = index.keys(low, min(high, after(None)), reverse=term.descending)
-    others = index.keys(max(low, after(None)), high, reverse=term.descending)
-    return chain(nulls, others) if term.nulls_first else chain(others, nulls)
+def _in_order(
+    index: OrderedIndex, term: Term, low: Edge, high: Edge, resume: Edge | None
+) -> Iterator[Key]:
+    nulls, others = (low, min(high, after(None))), (max(low, after(None)), high)
+    stretches = [nulls, others] if term.nulls_first else [others, nulls]
+    if resume is not None:
+        if (resume <= after(None)) != term.nulls_first:
+            del stretches[0]
+        low, high = stretches[0]
+        stretches[0] = (low, min(high, resume)) if term.descending else (max(low, resume), high)
+    return chain.from_iterable(index.keys(*ends, reverse=term.descending) for ends in stretches)

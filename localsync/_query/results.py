@@ -2,8 +2,11 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import chain
 from operator import itemgetter
 from typing import Any
+from uuid import UUID
 
 from localsync._errors import InvalidRowError
 from localsync._query.nodes import Row
@@ -14,17 +17,25 @@ from localsync._values.order import sort_key
 from localsync._values.records import Damaged, Fields, Record
 
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
+_NATIVE = frozenset({str, int, UUID})
 
 
 def in_order(items: Mapping[Key, Item]) -> list[Row]:
     """By rank. With no order asked for it is by key, so that no index or history shows in it."""
     if next(iter(items.values()), (None, None))[1] is not None:
         return [row for row, _ in sorted(items.values(), key=itemgetter(1))]
-    try:
-        keys = sorted(items)
-    except TypeError:
-        keys = sorted(items, key=sort_key)
-    return [items[key][0] for key in keys]
+    return [items[key][0] for key in _sorted_keys(items)]
+
+
+def _sorted_keys(items: Mapping[Key, Item]) -> list[Key]:
+    """Python's own order is faster, but a group's key may hold a NaN, which it cannot place."""
+    types = set(map(type, items))
+    if types == {tuple}:
+        types = set(map(type, chain.from_iterable(items)))
+    if types <= _NATIVE:
+        with suppress(TypeError):
+            return sorted(items)
+    return sorted(items, key=sort_key)
 
 
 def hand_out(value: Any) -> Any:
@@ -41,6 +52,13 @@ def hand_out(value: Any) -> Any:
     return copy.deepcopy(value)
 
 
+def bare(value: Any) -> Any:
+    """A private copy, with stored rows as plain dicts."""
+    if isinstance(value, dict):
+        return {k: v if type(v) in _IMMUTABLE else bare(v) for k, v in value.items()}
+    return copy.deepcopy(value)
+
+
 def alike(a: Any, b: Any) -> bool:
     """Whether no reader could tell two results apart."""
     kind = type(a)
@@ -51,7 +69,7 @@ def alike(a: Any, b: Any) -> bool:
     if kind is Fields and (a.text == b.text or a.shape.schema is None):
         return bool(a.text == b.text)
     if isinstance(a, dict):
-        return list(a) == list(b) and all(map(alike, a.values(), b.values()))
+        return alike([*a, *a.values()], [*b, *b.values()])
     if kind is list:
         return len(a) == len(b) and all(map(alike, a, b))
     return deep_equals(a, b, strict=True)

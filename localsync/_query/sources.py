@@ -1,21 +1,25 @@
 """Where a query's rows come from: a table, read through the query's leading steps.
 
 Under a `limit`, a source passes on only a prefix of the order: every match up to a `frontier`.
-When too few of those are left, it reads a longer one.
+When too few of those are left, it reads on from there.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from localsync._query.indexes import START, Edge, after, before, entry
 from localsync._query.narrowing import Narrowing, Points, conjuncts, narrow
-from localsync._query.nodes import Node
+from localsync._query.nodes import Node, Row
 from localsync._query.operators import Changes, Item
 from localsync._query.planner import plan
 from localsync._query.ranks import Rank, Ranker, Term, ranker
 from localsync._query.table import Table
 from localsync._values.keys import Key
 from localsync._values.records import Record, Shape
+
+_COMBINATIONS = 256  # of the values of several `is_in`, that a live query may be listed under
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,16 @@ class Head:
     @cached_property
     def rank(self) -> Ranker | None:
         return ranker(self.terms) if self.terms or self.need is not None else None
+
+    def equalities(self) -> list[Points]:
+        """Tests that every match passes, by whose values a table can tell which queries to feed."""
+        tests = [p for p in conjuncts(self.narrowing) if isinstance(p, Points) and p.values]
+        chosen, combinations = [], 1
+        for test in sorted(tests, key=lambda test: len(test.values)):
+            if combinations == 1 or combinations * len(test.values) <= _COMBINATIONS:
+                chosen.append(test)
+                combinations *= len(test.values)
+        return chosen
 
     def matches(self, shape: Shape, records: Mapping[Key, Record | None]) -> Changes:
         """An item for each row that matches."""
@@ -76,6 +90,10 @@ class Source:
         self._members: dict[Key, Item] | None = None
         """What was passed on, if that is a prefix which can be read again."""
         self._frontier: Rank | None = None
+        self._resume: Edge | None = None
+        """The frontier as a point in the index, once one has been read in order."""
+        self._room = 2 * ample(head.need or 0)
+        """How many members there may be before the prefix is cut back."""
 
     async def load(self, *, explain: bool) -> None:
         """Do whatever must be awaited before `start`."""
@@ -84,11 +102,8 @@ class Source:
         self._read(self.head.need)
 
     def watch(self) -> None:
-        for part in conjuncts(self.head.narrowing):
-            if isinstance(part, Points) and part.values:
-                self._leave = self.table.watch_values(self, part.node, part.values)
-                return
-        self._leave = self.table.watch(self)
+        tests = self.head.equalities()
+        self._leave = self.table.watch_values(self, tests) if tests else self.table.watch(self)
 
     def close(self) -> None:
         if self._leave is not None:
@@ -107,8 +122,11 @@ class Source:
         self._pass(dict.fromkeys(records.keys() & self._members.keys()) | self._within(matches))
         if self._is_short():
             self._refill()
-        elif (need := self.head.need) is not None and len(self._members) > 2 * ample(need):
-            self._shorten(sorted(rank for _, rank in self._members.values() if rank)[ample(need)])
+        elif (need := self.head.need) is not None and len(self._members) > self._room:
+            ranked = sorted((rank, key, row) for key, (row, rank) in self._members.items() if rank)
+            rank, key, row = ranked[ample(need)]
+            self._shorten(rank if self._resume is None else self._stop_at(key, row, rank))
+            self._room = 2 * len(self._members)
 
     def _is_short(self) -> bool:
         return self._frontier is not None and len(self._members or ()) < (self.head.need or 0)
@@ -141,7 +159,8 @@ class Source:
 
     def _read(self, want: int | None) -> None:
         head, table = self.head, self.table
-        access = plan(table, head.narrowing, head.terms[0] if head.terms else None, want)
+        first = head.terms[0] if head.terms else None
+        access = plan(table, head.narrowing, first, want, self._resume)
         if not access.ordered or want is None:
             records = table.records
             if access.keys is not records:
@@ -151,23 +170,31 @@ class Source:
             self._members = None
             return
         assert head.rank is not None
-        matches: Changes = {}
-        examined, frontier = 0, None
-        last: Rank = ()
+        members = self._members = self._members or {}
+        examined, frontier, self._frontier, self._resume = 0, None, None, START
         for key in access.keys:
             row = table.shape.data(key, table.records[key])
-            # An index orders by one term. Under more, the last position must be read whole.
-            enough = len(matches) >= max(want, 1)
-            if enough and (len(head.terms) == 1 or head.rank(key, row)[:2] != last[:2]):
-                frontier = last
+            if frontier is not None and head.rank(key, row) > frontier:
+                self._frontier = frontier
                 break
             examined += 1
             if head.where is None or head.where.evaluate(row):
-                matches[key] = row, (rank := head.rank(key, row))
-                last = max(last, rank)
+                rank = head.rank(key, row)
+                self._changes[key] = members[key] = row, rank
+                if frontier is None and len(members) >= want:
+                    frontier = self._stop_at(key, row, rank)
         self.plan = Plan(access.index, examined)
-        self._members = self._members or {}
-        self._replace(matches, frontier)
+
+    def _stop_at(self, key: Key, row: Row, rank: Rank) -> Rank:
+        """The frontier of a prefix that ends with this row. The next read goes on from it."""
+        first, *others = self.head.terms
+        value = first.node.evaluate(row)
+        if not others:
+            self._resume = entry(value, key)
+            return rank
+        # An index orders by one term. Under more, a prefix holds its last position whole.
+        self._resume = before(value) if first.descending else after(value)
+        return (*rank[:2], math.inf)
 
 
 def ample(need: int) -> int:

@@ -1,10 +1,12 @@
 """The rows that queries read: one mutable set of records, with its indexes kept in step."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any, Protocol
 
 from localsync._query.indexes import Delta as Delta
 from localsync._query.indexes import OrderedIndex
+from localsync._query.narrowing import Points
 from localsync._query.nodes import Node
 from localsync._values.keys import Key
 from localsync._values.order import identity
@@ -20,10 +22,10 @@ class Watcher(Protocol):
 
 
 class _Route:
-    """Watchers that each want only the rows where one expression has certain values."""
+    """Watchers that each want only the rows where some expressions have certain values."""
 
-    def __init__(self, node: Node) -> None:
-        self.evaluate = node.evaluate
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.parts = [node.evaluate for node in nodes]
         self.watchers: dict[Any, dict[Watcher, None]] = {}
 
 
@@ -36,7 +38,7 @@ class Table:
         self.indexes: dict[str, OrderedIndex] = {}
         self._before: dict[Key, Record | None] = {}
         self._watchers: dict[Watcher, None] = {}
-        self._routes: dict[str, _Route] = {}
+        self._routes: dict[tuple[str, ...], _Route] = {}
         self._fed: list[Watcher] = []
 
     @property
@@ -88,12 +90,11 @@ class Table:
         self._watchers[watcher] = None
         return lambda: self._watchers.pop(watcher)
 
-    def watch_values(
-        self, watcher: Watcher, node: Node, values: Iterable[Any]
-    ) -> Callable[[], None]:
-        """As `watch`, but only of rows where `node` has, or had, one of the values."""
-        route = self._routes.setdefault(node.signature, _Route(node))
-        wanted = set(map(identity, values))
+    def watch_values(self, watcher: Watcher, tests: Sequence[Points]) -> Callable[[], None]:
+        """As `watch`, but only of rows that pass, or passed, all these tests."""
+        name = tuple(test.node.signature for test in tests)
+        route = self._routes.setdefault(name, _Route([test.node for test in tests]))
+        wanted = set(product(*(map(identity, test.values) for test in tests)))
         for value in wanted:
             route.watchers.setdefault(value, {})[watcher] = None
 
@@ -103,7 +104,7 @@ class Table:
                 if not route.watchers[value]:
                     del route.watchers[value]
             if not route.watchers:
-                del self._routes[node.signature]
+                del self._routes[name]
 
         return leave
 
@@ -116,7 +117,8 @@ class Table:
         for route in self._routes.values():
             for key, versions in delta.items():
                 for record in filter(None, versions):
-                    value = identity(route.evaluate(self.shape.data(key, record)))
+                    row = self.shape.data(key, record)
+                    value = tuple([identity(part(row)) for part in route.parts])
                     for watcher in route.watchers.get(value, ()):
                         news.setdefault(watcher, {})[key] = versions[1]
         for watcher, changes in news.items():

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from localsync._storage.layout import Logged, note, quote
 from localsync._values.keys import Key, from_column, to_column
-from localsync._values.records import Record
+from localsync._values.records import Record, same
 
 T = TypeVar("T")
 
@@ -68,9 +68,16 @@ def write(sql: sqlite3.Connection, store: str, changes: Mapping[Key, Record | No
 
 
 def replace(sql: sqlite3.Connection, store: str, new: Mapping[Key, Record]) -> None:
-    if sql.execute(f"DELETE FROM {quote(store)}").rowcount or new:
+    if not _holds_just(sql, store, new):
+        sql.execute(f"DELETE FROM {quote(store)}")
         write(sql, store, new)
         note(sql, Logged.RESET, store)
+
+
+def _holds_just(sql: sqlite3.Connection, store: str, rows: Mapping[Key, Record]) -> bool:
+    [(count,)] = sql.execute(f"SELECT count(*) FROM {quote(store)}")
+    stored = (item for keys in chunks(rows) for item in read_keys(sql, store, keys).items())
+    return count == len(rows) and all(same(record, rows[key]) for key, record in stored)
 
 
 def chunks(items: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:

@@ -16,12 +16,14 @@ MAX_KEY_BYTES = 1024
 def key_fields(key: object) -> KeyFields:
     """Check a `key=` argument."""
     if isinstance(key, str):
-        return key
+        if not _is_unicode(key):
+            raise ValueError(f"{key!r} cannot name a key field: it must have no lone surrogate")
+        return str.__str__(key)
     if not isinstance(key, tuple | list) or not all(isinstance(name, str) for name in key):
         raise TypeError(f"key must be a field name or a tuple of field names, not {key!r}")
     if not key or len(set(key)) < len(key):
         raise ValueError(f"key must name at least one field, and none twice, not {key!r}")
-    return tuple(key)
+    return tuple(str(key_fields(name)) for name in key)
 
 
 def make_key(value: object, fields: KeyFields) -> Key:

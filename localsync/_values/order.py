@@ -75,11 +75,11 @@ def identity(value: Any) -> Any:
 class Frozen:
     """The identity of a container or an aware time."""
 
-    __slots__ = ("key", "text")
+    __slots__ = ("key", "value")
 
     def __init__(self, value: Any) -> None:
         self.key = sort_key(value)
-        self.text = repr(value)
+        self.value = value
 
     def __eq__(self, other: object) -> bool:
         try:
@@ -95,7 +95,7 @@ class Frozen:
             return hash(self.key)
 
     def __repr__(self) -> str:
-        return self.text
+        return repr(self.value)
 
 
 def _comparable(kind: int) -> range:

@@ -143,6 +143,12 @@ class Shape:
         refuse_new_row(returned, draft)
         return record
 
+    def reordered(self, key: Key, old: Record, new: Record) -> bool:
+        """Whether two versions of a row differ only in the order of their fields."""
+        if len(old.text) != len(new.text) or type(before := self.data(key, old)) is Damaged:
+            return False
+        return not changed_fields(before, self.data(key, new))
+
     def describe(self, key: object) -> str:
         return f"store {self.store!r}" + ("" if key is MISSING else f", key {brief(key)}")
 

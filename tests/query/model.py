@@ -133,7 +133,9 @@ def evaluate(expression, row):
         case "coalesce":
             return next((value for value in values if not is_null(value)), None)
         case "in":
-            equalities = [None if is_null(first) or x is None else same(first, x) for x in values[1]]
+            equalities = [
+                None if is_null(first) or x is None else same(first, x) for x in values[1]
+            ]
             return True if True in equalities else None if None in equalities else False
     if any(map(is_null, values)):
         return None

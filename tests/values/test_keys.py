@@ -63,3 +63,20 @@ async def test_an_update_cannot_change_a_key(db, new):
         with pytest.raises(InvalidRowError, match="store 'rows', key 1"):
             await rows.update(1, edit)
     assert spelled(await rows.export()) == spelled([{"id": 1}])
+
+
+@pytest.mark.parametrize("key", ["\ud800", ("a", "b\udfff")], ids=ascii)
+async def test_a_key_field_with_a_lone_surrogate_is_refused_at_the_call(db, key):
+    for make in (db.collection, localsync.memory_collection):
+        with pytest.raises(ValueError, match="cannot name a key field"):
+            make("rows", key=key)
+
+
+async def test_a_subclass_of_str_can_name_a_key_field(db):
+    class Name(str):
+        pass
+
+    await db.collection("one", key=Name("a")).put({"a": 1})
+    await db.collection("two", key=[Name("a"), Name("b")]).put({"a": 1, "b": 2})
+    async with localsync.connect(db.name) as other:
+        assert [*await other.collection("one"), *await other.collection("two")] == [1, (1, 2)]

@@ -1,0 +1,37 @@
+"""One file that every process appends to, so that the order of its lines is the order in time.
+
+An operation has a "begin" line and, unless its process was killed, a "done" or a "failed" line.
+Each row keeps a `log` of the operations that wrote it, and "done" tells which rows were `seen`,
+before any change. The first entry in an account's log names the life of the database.
+"""
+
+import json
+import os
+from contextlib import suppress
+
+ACCOUNTS = {"a1": "left", "a2": "left", "a3": "left", "b1": "right", "b2": "right", "b3": "right"}
+STORES = ["left", "right", "notes"]
+OPENING_BALANCE = 100
+WORKERS = 6
+
+
+class Recorder:
+    def __init__(self, path, name):
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        self._name, self._count = name, 0
+
+    def add(self, event, **facts):
+        os.write(self._file, f"\n{json.dumps({'event': event, **facts})}\n".encode())
+
+    def begin(self, kind, **facts):
+        self._count += 1
+        self.add("begin", id=(id := f"{self._name}.{self._count}"), kind=kind, **facts)
+        return id
+
+
+def read(path):
+    events = []
+    for line in filter(None, path.read_text().splitlines()):
+        with suppress(json.JSONDecodeError):  # a kill can cut a line short
+            events.append(json.loads(line))
+    return events
