@@ -154,6 +154,7 @@ def test_a_forked_child_is_refused_with_the_fix_and_can_use_other_databases(fold
 
 def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
     lines = output_of("""
+        import selectors
         from localsync._storage.worker import Worker
 
         async def main():
@@ -175,7 +176,10 @@ def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
                 await todos.insert({"id": 3})
                 print(db.close_reason)
 
-        asyncio.run(main())
+        # An epoll is shared with the child, whose asyncio would empty it on the way out.
+        new_loop = lambda: asyncio.SelectorEventLoop(selectors.PollSelector())
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            runner.run(main())
     """)
     assert lines == ["0", "None"]
     assert stored_keys(folder / "app.sqlite3") == [1, 2, 3]

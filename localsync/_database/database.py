@@ -47,7 +47,9 @@ class Database:
         self._collections: dict[str, Collection[Any]] = {}
         self._closed = asyncio.Event()
         name = f"localsync connection to {self.name}"
-        owner = asyncio.create_task(self._own(), name=name, context=contextvars.Context())
+        life = self._own()
+        life.send(None)  # into its `try`: a task that is cancelled before it starts runs no code
+        owner = asyncio.create_task(life, name=name, context=contextvars.Context())
         _owners.add(owner)
         owner.add_done_callback(_owners.discard)
 
@@ -183,6 +185,7 @@ class Database:
         """The connection's life. A loop that ends cancels this, which closes it properly too."""
         replica = self._replica
         try:
+            await asyncio.sleep(0)
             await Follower(replica).run()
         finally:
             if not replica.link.forked:

@@ -29,11 +29,14 @@ class Follower:
         if bell is not None:
             replica.loop.add_reader(fd := bell.fileno(), self._rung, bell)
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._catch_up)
-                tasks.start_soon(self._look, _LOOK_EVERY if bell else _LOOK_EVERY_WITHOUT_BELL)
+            # Not anyio's group, whose tasks warn if the loop ends before they start.
+            async with asyncio.TaskGroup() as group:
+                interval = _LOOK_EVERY if bell else _LOOK_EVERY_WITHOUT_BELL
+                catching_up = group.create_task(self._catch_up(), name="localsync Follower")
+                looking = group.create_task(self._look(interval))
                 await replica.closing.wait()
-                tasks.cancel_scope.cancel()
+                catching_up.cancel()
+                looking.cancel()
         finally:
             if bell is not None and not replica.link.forked:
                 replica.loop.remove_reader(fd)

@@ -78,8 +78,10 @@ def stored_version(sql: sqlite3.Connection, path: Path) -> int | None:
             f"{path} was written by a newer localsync (format {format_}; this one reads up to "
             f"{FORMAT}), and was left as it is; upgrade localsync"
         )
-    [(version,)] = sql.execute("SELECT value FROM _localsync_meta WHERE name = 'version'")
-    return int(version)
+    match sql.execute("SELECT value FROM _localsync_meta WHERE name = 'version'").fetchall():
+        case [(int(version),)]:
+            return version
+    raise _damage("its version number is gone")
 
 
 def configure(sql: sqlite3.Connection, durability: str) -> None:
@@ -127,10 +129,14 @@ def read_catalog(sql: sqlite3.Connection) -> Catalog:
         "WHERE type = 'index' AND name GLOB '_localsync_*'"
     ):
         indexes.setdefault(store, {})[name] = text
-    return {
-        name: Store(msgspec.json.decode(key, type=str | tuple[str, ...]), indexes.get(name, {}))
-        for name, key in sql.execute("SELECT name, key FROM _localsync_stores ORDER BY name")
-    }
+    stores = sql.execute("SELECT name, key FROM _localsync_stores ORDER BY name").fetchall()
+    try:
+        return {
+            name: Store(msgspec.json.decode(key, type=str | tuple[str, ...]), indexes.get(name, {}))
+            for name, key in stores
+        }
+    except msgspec.DecodeError as error:
+        raise _damage("its list of stores cannot be read") from error
 
 
 def define(sql: sqlite3.Connection, name: str, store: Store) -> None:
@@ -201,3 +207,10 @@ def _register(sql: sqlite3.Connection, name: str, key: KeyFields) -> None:
     fields = msgspec.json.encode(key).decode()
     sql.execute("INSERT INTO _localsync_stores VALUES (?, ?)", [name, fields])
     note(sql, Logged.DEFINE, name)
+
+
+def _damage(what: str) -> sqlite3.DatabaseError:
+    """A fault in localsync's own tables, to be reported as one in SQLite's is."""
+    error = sqlite3.DatabaseError(what)
+    error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+    return error
