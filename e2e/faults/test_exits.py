@@ -154,7 +154,7 @@ def test_a_forked_child_is_refused_with_the_fix_and_can_use_other_databases(fold
 
 def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
     lines = output_of("""
-        import selectors
+        import logging, selectors
         from localsync._storage.worker import Worker
 
         async def main():
@@ -169,6 +169,7 @@ def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
                 Worker.run = run
                 if not (pid := os.fork()):
                     signal.alarm(10)
+                    logging.disable()  # the connect that it inherited fails, and asyncio says so
                     sys.exit()
                 print(os.waitpid(pid, 0)[1])
                 go.set()

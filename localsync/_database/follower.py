@@ -43,7 +43,7 @@ class Follower:
 
     def _rung(self, bell: Doorbell) -> None:
         self._behind.set()
-        if ATTENTION in bell.answer():
+        if not self._replica.link.forked and ATTENTION in bell.answer():
             self._summoned.set()
 
     async def _look(self, interval: float) -> None:
