@@ -21,12 +21,17 @@ _KINDS = {"Link.commit": "commit", "Link.read": "read"}
 _IDLE_TURNS = 12  # more turns of the loop than any chain of callbacks between two steps takes
 
 
+class Unanswered(AssertionError):
+    """Something that must happen did not."""
+
+
 async def answered(awaitable, what="a caller"):
-    """Await something, and fail on an assertion if it never ends."""
+    """Await something, and fail the test, rather than hang it, if it never ends."""
     future = asyncio.ensure_future(awaitable)
     if not future.done():
         await asyncio.wait([future], timeout=PATIENCE)
-    assert future.done(), f"{what} was never answered"
+    if not future.done():
+        raise Unanswered(f"{what} was never answered")
     return future.result()
 
 
