@@ -4,6 +4,7 @@ Arguments choose the faults whose names contain them.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -33,10 +34,10 @@ def is_caught(copy, fault):
     path.write_text(source.replace(fault.old, fault.new))
     result = run_tests(copy, fault.tests.split())
     path.write_text(source)
-    if result.returncode != CAUGHT:
-        print(f"{result.stdout[-2000:]}\nSURVIVED: {fault.name}")
+    if not (verdict := re.search(f"Interrupted: ({CAUGHT} .*) !", result.stdout)):
+        print(f"{result.stdout[-600:]}\nSURVIVED: {fault.name}")
         return False
-    print(f"{fault.name}: {result.stdout.rpartition('Exit: ')[2].splitlines()[0].rstrip(' !')}")
+    print(f"{fault.name}: {verdict[1]}")
     return True
 
 

@@ -1,11 +1,10 @@
 """A pytest plugin that ends the run at the first test to fail on an assertion of its own."""
 
-import pytest
 from hypothesis import Phase, settings
 
 from tests.gates import Unanswered
 
-CAUGHT = 42
+CAUGHT = "caught by"
 
 
 def pytest_collection():
@@ -18,4 +17,4 @@ def pytest_runtest_makereport(item, call):
     error = call.when == "call" and call.excinfo
     own = error and "localsync" not in error.traceback[-1].path.parts[-3:]
     if own and error.errisinstance(AssertionError) and not error.errisinstance(Unanswered):
-        pytest.exit(f"caught by {item.nodeid}", CAUGHT)
+        item.session.shouldstop = f"{CAUGHT} {item.nodeid}"

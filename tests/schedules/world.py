@@ -73,7 +73,8 @@ class Side:
         statuses, before = self.at_closure
         assert (self.rows.status, self.witness.statuses[statuses:]) == ("error", ["error"])
         published = [before, *self.witness.committed][-1]
-        assert published == before | ({self.key: result} if committed else {})
+        late = committed and not self.has_mine(before)
+        assert published == before | ({self.key: result} if late else {})
         if self.name == "a" or "ready" in self.witness.statuses:
             assert dict(self.rows) == (published or table(FIRST))
 
