@@ -89,6 +89,7 @@ class Attempt:
 
     def __init__(self, op: Op, number: int) -> None:
         self.op = op
+        """The write, until the run ends."""
         self.number = number
         self.serial = next_serial()
         self.touches: dict[Rows, Touch] = {}
@@ -111,6 +112,7 @@ class Attempt:
             self.error = error
         finally:
             running.attempt = outer
+            del self.op  # with no cycle, a finished write is freed without the garbage collector
         if self.error is not None or self.blind:
             self._withdraw()
 

@@ -26,6 +26,7 @@ CONTAINERS = (dict, list, tuple, set, frozenset)
 SCALARS = (str, int, float, bytes, bytearray, date, time, timedelta, Decimal, UUID)
 
 _TAG_BYTES = b'"' + TAG.encode()
+_DOLLAR, _BACKSLASH = b"$\\"  # looking for one byte is several times as quick as for a few
 _MICROSECOND = timedelta(microseconds=1)
 _awkward = re.compile("[\0\ud800-\udfff]").search
 _dump = msgspec.json.Encoder().encode
@@ -34,7 +35,7 @@ _parse = msgspec.json.Decoder().decode
 
 def encode(value: Any) -> bytes:
     """The JSON text of a value. Raises `Fault`."""
-    text = _dump_ordinary(value) or _dump(_Tagger().convert(value, 1))
+    text = encode_ordinary(value) or _dump(_Tagger().convert(value, 1))
     if len(text) > MAX_BYTES:
         raise Fault(TOO_BIG)
     return text
@@ -44,7 +45,7 @@ def decode(text: bytes) -> Any:
     """A new value from its JSON text. Raises `Fault`."""
     try:
         value = _parse(text)
-        return value if text.find(_TAG_BYTES) < 0 else _untag(value)
+        return _untag(value) if _DOLLAR in text and _TAG_BYTES in text else value
     except Exception as error:  # other tools can store anything, inside a tag too
         raise Fault(f"does not decode ({error})") from error
 
@@ -58,8 +59,8 @@ def sortable(moment: datetime) -> str:
     return wall.isoformat(timespec="microseconds")
 
 
-def _dump_ordinary(row: Any) -> bytes | None:
-    """The shortcut for a small dict that needs no tag, as most rows are."""
+def encode_ordinary(row: Any) -> bytes | None:
+    """The shortcut for a small dict that needs no tag, as most rows are. None for all else."""
     if type(row) is not dict:
         return None
     containers: list[Any] = [row]
@@ -90,7 +91,9 @@ def _dump_ordinary(row: Any) -> bytes | None:
         text = _dump(row)
     except UnicodeEncodeError:
         return None
-    return text if text.find(_TAG_BYTES) < 0 and text.find(b"\\u0000") < 0 else None
+    if (_DOLLAR in text and _TAG_BYTES in text) or (_BACKSLASH in text and b"\\u0000" in text):
+        return None
+    return text if len(text) <= MAX_BYTES else None
 
 
 class _Tagger(Walk):

@@ -9,7 +9,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import MethodType, ModuleType
+from types import CoroutineType, MethodType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 from localsync._values.codec import SCALARS
@@ -51,10 +51,20 @@ def changed_fields(
     before: Mapping[str, Any], after: Mapping[str, Any], copies: Mapping[int, Any] | None = None
 ) -> dict[str, Any]:
     equal = Walker(True, copies).equal
-    changes = {
-        name: value for name, value in after.items() if not equal(before.get(name, MISSING), value)
-    }
-    return changes | {name: MISSING for name in before if name not in after}
+    gone = dict.fromkeys([name for name in before if name not in after], MISSING)
+    return {
+        name: new
+        for name, new in after.items()
+        if (old := before.get(name, MISSING)) is not new and not equal(old, new)
+    } | gone
+
+
+def any_field_changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
+    """It looks at the numbers and strings first, which mostly settles it."""
+    for name, new in after.items():
+        if (type(new) is int or type(new) is str) and before.get(name) != new:
+            return True
+    return bool(changed_fields(before, after))
 
 
 def with_fields(row: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,7 +86,7 @@ def check_sync(function: object, rule: str) -> None:
 def call_sync(function: Callable[..., T], *args: object) -> T:
     """Call a user's function, and refuse one that only made a coroutine and so did nothing."""
     result = function(*args)
-    if inspect.iscoroutine(result):
+    if isinstance(result, CoroutineType):
         result.close()
         raise TypeError(f"{function!r} returned a coroutine; it must do its work without awaiting")
     return result

@@ -54,6 +54,8 @@ class Walker:
         if type(a) is type(b):
             if type(a) in _SIMPLE:
                 return bool(a == b)
+            if (type(a) is list or type(a) is dict) and _flat_and_equal(a, b):
+                return True
         elif self._strict:
             return False
         if isinstance(a, float | Decimal | complex):
@@ -122,6 +124,14 @@ class Walker:
             else:
                 return False
         return True
+
+
+def _flat_and_equal(a: Any, b: Any) -> bool:
+    """The shortcut for a list or a dict of simple values, as most in rows are."""
+    if type(a) is dict:
+        a, b = [*a, *a.values()], [*b, *b.values()]
+    types = [*map(type, a)]
+    return _SIMPLE.issuperset(types) and types == [*map(type, b)] and a == b
 
 
 def _defines_eq(value: object) -> bool:

@@ -70,6 +70,8 @@ def from_column(column: object) -> Key:
 
 
 def _part(value: object, field: str) -> Key:
+    if type(value) is int and MIN_INT <= value <= MAX_INT:
+        return value
     if isinstance(value, str):
         if len(value) > MAX_KEY_BYTES // 4 and _size(value) > MAX_KEY_BYTES:
             raise Fault("is the key, and is longer than the limit of 1 KiB", field)

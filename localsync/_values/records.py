@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
 from localsync._errors import InvalidRowError
-from localsync._values.codec import Fault, decode, encode
-from localsync._values.drafts import Edit, call_sync, changed_fields, refuse_new_row, with_fields
+from localsync._values.codec import Fault, decode, encode, encode_ordinary
+from localsync._values.drafts import Edit, any_field_changed, call_sync, refuse_new_row, with_fields
 from localsync._values.equality import attributes
 from localsync._values.keys import Key, KeyFields, key_of, make_key
 from localsync._values.limits import brief
@@ -16,6 +16,8 @@ from localsync._values.missing import MISSING
 from localsync._values.plain import Plain, plain
 from localsync._values.schemas import Schema
 from localsync._values.unknown import keep_unknown
+
+Row: TypeAlias = dict[str, Any]
 
 _MEND = "; put a good row in its place, or delete it"
 
@@ -73,6 +75,8 @@ class Shape:
         try:
             if self.schema is not None:
                 row = plain(row if self.schema.made(row) else self._as_dict(row))
+            elif text := encode_ordinary(row):
+                return key_of(row, self.key), Record(text)
             fields = self._checked(row)
             return key_of(fields, self.key), self._record(fields)
         except Fault as fault:
@@ -115,30 +119,21 @@ class Shape:
         """The record after an edit: the same one, if no field changed."""
         draft = self.read(key, record)
         stored = decode(record.text)
-        first, second = Plain(), Plain()
-        before = stored if self.schema is None else self._plain(key, draft, first)
-        returned = None
+        walk = None if self.schema is None else Plain()
+        before = stored if walk is None else self._plain(key, draft, walk)
         if isinstance(edit, Mapping):
-            edited = with_fields(before, edit)
+            returned, edited = None, with_fields(before, edit)
         else:
-            returned = call_sync(edit, draft)
-            edited = draft
-        if self.schema is not None:
-            edited = self._plain(key, edited, second)
+            returned, edited = call_sync(edit, draft), draft
         try:
-            after = self._checked(with_fields(edited, {}))
-            new_key = key_of(after, self.key)
-            if new_key != key:
-                raise Fault(
-                    f"cannot change its key to {brief(new_key)}; delete it and insert another"
-                )
-            whole = after
-            if self.schema is not None:
-                whole = keep_unknown(stored, before, edited, after, first.sources | second.sources)
-            new = self._record(whole)
+            if walk is None and (text := encode_ordinary(edited)):
+                after, new = edited, Record(text)
+                self._check_same_key(key, after)
+            else:
+                after, new = self._finish_edit(key, stored, before, edited, walk)
         except Fault as fault:
             raise self._error(key, fault) from fault.__cause__
-        if new.text != record.text and changed_fields(before, after):
+        if new.text != record.text and any_field_changed(before, after):
             return new
         refuse_new_row(returned, draft)
         return record
@@ -147,10 +142,26 @@ class Shape:
         """Whether two versions of a row differ only in the order of their fields."""
         if len(old.text) != len(new.text) or type(before := self.data(key, old)) is Damaged:
             return False
-        return not changed_fields(before, self.data(key, new))
+        return not any_field_changed(before, self.data(key, new))
 
     def describe(self, key: object) -> str:
         return f"store {self.store!r}" + ("" if key is MISSING else f", key {brief(key)}")
+
+    def _finish_edit(
+        self, key: Key, stored: Row, before: Row, edited: Any, walk: Plain | None
+    ) -> tuple[Row, Record]:
+        """The validated fields, and their record, which keeps those that the schema lacks."""
+        if walk is not None:
+            edited = self._as_dict((second := Plain()).convert(edited, 1))
+        whole = after = self._checked(with_fields(edited, {}))
+        self._check_same_key(key, after)
+        if walk is not None:
+            whole = keep_unknown(stored, before, edited, after, walk.sources | second.sources)
+        return after, self._record(whole)
+
+    def _check_same_key(self, key: Key, fields: Row) -> None:
+        if (new := key_of(fields, self.key)) != key:
+            raise Fault(f"cannot change its key to {brief(new)}; delete it and insert another")
 
     def _checked(self, row: object) -> dict[str, Any]:
         """The fields to store: validated, and with defaults."""
