@@ -123,6 +123,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             rows.hold([key])
             try:
                 await rows.ledger.refresh(Needs({rows: {key: None}}))
+                rows.check_open()
                 record = rows.view.records.get(key)
             finally:
                 rows.release([key])

@@ -9,6 +9,7 @@ from localsync._collection.dispatch import dispatcher, log
 from localsync._collection.layers import UNSEEN
 from localsync._errors import InvalidRowError
 from localsync._query.table import Delta
+from localsync._values.bulk import collector_paused
 from localsync._values.drafts import changed_fields, check_sync
 from localsync._values.keys import Key
 from localsync._values.records import Record, Shape, same
@@ -43,10 +44,13 @@ def make_change(
 ) -> Change[T]:
     """A change between two rows. `row_fields` must be the listener's own, like `row`."""
     kind: Kind = "delete" if row is None else "insert" if previous_fields is None else "update"
-    fields = changed_fields(previous_fields or {}, row_fields or {})
+    fields = dict(row_fields or {})
+    if previous_fields:
+        fields = changed_fields(previous_fields, fields)
     return Change(collection, kind, key, row, previous, fields)
 
 
+@collector_paused()
 def describe(shape: Shape, delta: Delta | None) -> list[Change[Any]]:
     """A delta as private rows; None is a reset. A row that cannot be read counts as absent."""
     if delta is None:

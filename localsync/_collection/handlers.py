@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from localsync._collection.events import Change, describe
 from localsync._collection.writes import Op, handling
-from localsync._errors import AlreadyCommittedError, ConflictError
+from localsync._errors import AlreadyCommittedError, ConflictError, LocalSyncError
 from localsync._query.table import Delta
 from localsync._values.drafts import changed_fields, with_fields
 from localsync._values.keys import Key
@@ -63,7 +64,7 @@ async def decide(op: Op, handler: Handler) -> None:
         await handler(Proposal(op, changes))
     except BaseException as error:
         if op.phase in ("deciding", "approved"):
-            ledger.withdraw([op], error)
+            ledger.withdraw([op], _as_failure(error))
         if isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
             raise
         await _report_late(op, error)
@@ -74,6 +75,15 @@ async def decide(op: Op, handler: Handler) -> None:
     finally:
         op.handler_running = False
         ledger.handler_ended(op)
+
+
+def _as_failure(error: BaseException) -> BaseException:
+    """A `CancelledError` would end the caller's task as if that had been cancelled."""
+    if not isinstance(error, asyncio.CancelledError):
+        return error
+    failure = LocalSyncError("the handler was cancelled; nothing was stored, so write again")
+    failure.__cause__ = error
+    return failure
 
 
 async def _report_late(op: Op, error: BaseException) -> None:
@@ -88,6 +98,7 @@ async def _report_late(op: Op, error: BaseException) -> None:
 async def _changes_something(op: Op) -> bool:
     """Wait until the write is sure to change something, or sure to fail or change nothing."""
     ledger = op.ledger
+    await _fetch_in_turn(op)
     while (needs := op.attempt.needs()) or not op.attempt.changed:
         while not (needs or op.attempt.blind) and (earlier := ledger.ahead_of(op)):
             await earlier.until_decided()
@@ -98,6 +109,19 @@ async def _changes_something(op: Op) -> bool:
         if alone and not (attempt.changed or attempt.blind or attempt.needs()):
             return False
     return True
+
+
+async def _fetch_in_turn(op: Op) -> None:
+    """Get the rows that memory lacks, in call order, so that each proposal builds on the last."""
+    unsure = op.attempt.blind or any(rows.fetching.locked() for rows in op.collections)
+    if unsure or op.attempt.needs():
+        async with AsyncExitStack() as turn:
+            for rows in sorted(op.collections, key=lambda rows: rows.name):
+                await turn.enter_async_context(rows.fetching)
+            op.ledger.revalidate(op)
+            op.ledger.publish()
+            while (needs := op.attempt.needs()) or op.attempt.blind:
+                await op.ledger.refresh(needs, then=lambda: op.ledger.revalidate(op))
 
 
 def vet(op: Op) -> None:

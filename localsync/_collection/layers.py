@@ -207,6 +207,8 @@ class Layers:
 
     def sweep(self) -> None:
         """Drop the rows that nothing holds."""
+        for key in self._holds if self.complete else ():
+            self.committed.setdefault(key, None)  # or a held absence would be forgotten
         loose, self._loose = self._loose, set()
         unheld = {key: None for key in loose if key not in self._holds and key in self.committed}
         for key in unheld:

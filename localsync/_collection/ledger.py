@@ -283,21 +283,26 @@ class Ledger(ABC):
     def check_wait(self, op: Op) -> None:
         """Refuse to let a handler wait for a write that waits for the handler."""
         self.check_context()
-        mine = handling.get()
-        if mine is None or not mine.handler_running:
-            return
-        blocked = {mine}
-        if mine.phase == "deciding" and mine.ledger is self:
-            behind = set(mine.collections)
-            for other in itertools.dropwhile(lambda other: other is not mine, self._waiting):
+        waiting = mine = handling.get()
+        while mine is not None and mine.handler_running:
+            if op in self._held_up_by(mine):
+                raise RuntimeError(
+                    "a handler cannot wait for its own write (as flush does), or for one behind "
+                    "it: they wait for the handler; use `await proposal.accept()`, or do not wait"
+                )
+            mine = mine.awaited_by if mine.awaiting else None
+        if waiting is not None:
+            op.awaited_by = waiting
+
+    def _held_up_by(self, op: Op) -> set[Op]:
+        blocked = {op}
+        if op.phase == "deciding" and op.ledger is self:
+            behind = set(op.collections)
+            for other in itertools.dropwhile(lambda other: other is not op, self._waiting):
                 if not behind.isdisjoint(other.collections):
                     blocked.add(other)
                     behind.update(other.collections)
-        if op in blocked:
-            raise RuntimeError(
-                "a handler cannot wait for its own write (as flush does), or for one behind it: "
-                "they wait for the handler; use `await proposal.accept()`, or do not wait"
-            )
+        return blocked
 
     async def until_settled(self, rows: Rows | None = None) -> None:
         """Wait for the writes made so far, or until none uses `rows`: a rerun may come to."""

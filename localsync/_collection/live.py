@@ -7,8 +7,9 @@ from typing import Any, Generic, TypeVar
 from localsync._collection.events import Change, Listeners, make_change
 from localsync._collection.run import RowDelta, Run
 from localsync._query.nodes import Row
-from localsync._query.results import alike, bare, hand_out, in_order
+from localsync._query.results import alike, bare, hand_out, hand_out_all, in_order
 from localsync._values.drafts import check_sync
+from localsync._values.order import thaw
 from localsync._values.records import Damaged
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ class Live(Generic[T]):
     @property
     def rows(self) -> list[T]:
         """A private copy of the current result."""
-        return list(map(hand_out, in_order(self._run.items)))
+        return hand_out_all(in_order(self._run.items))
 
     def subscribe(self, listener: Callable[[list[Change[T]]], object]) -> Callable[[], None]:
         """Call `listener` with the rows that enter, change or leave, until the result is called."""
@@ -58,9 +59,9 @@ class Live(Generic[T]):
         for key, versions in delta.items():
             old, new = (None if type(row) is Damaged else row for row in versions)
             if old is not None or new is not None:
-                changes.append(
-                    make_change(self._name, key, hand_out(old), hand_out(new), bare(old), bare(new))
-                )
+                rows = hand_out(old), hand_out(new)
+                fields = (bare(old), bare(new)) if self._run.typed else rows
+                changes.append(make_change(self._name, thaw(key), *rows, *fields))
         return changes
 
     def _changed(self, delta: RowDelta) -> None:
@@ -90,7 +91,7 @@ class _Results(AsyncIterator[list[Any]]):
                 self._version, rows = live._version, in_order(live._run.items)
                 if not alike(rows, self._last):
                     self._last = rows
-                    return list(map(hand_out, rows))
+                    return hand_out_all(rows)
             if live._ended:
                 raise live._error or StopAsyncIteration
             live._news.clear()

@@ -139,6 +139,12 @@ class _MemoryLedger(Ledger):
             ) from error
 
     async def refresh(self, needs: Needs, then: Callable[[], object] | None = None) -> None:
+        """Before a source's first batch, no write can be known to fail or to change nothing."""
+        [rows] = self.stores.values()
+        while not rows.readable:
+            if rows.closing or rows.phase != "loading":
+                raise rows.unusable() if rows.closing else rows.unreadable()
+            await rows.next_publication()
         if then is not None:
             then()
         self.publish()

@@ -8,6 +8,7 @@ from localsync._collection.attempt import Attempt, Outcome
 from localsync._collection.capture import pinned
 from localsync._collection.rows import Rows
 from localsync._errors import DuplicateKeyError, InvalidRowError, KeyNotFoundError
+from localsync._values.bulk import collector_paused
 from localsync._values.codec import decode
 from localsync._values.drafts import Edit, call_sync, check_edit, check_sync
 from localsync._values.keys import Key, KeyFields
@@ -31,6 +32,7 @@ def put(rows: Rows, row: object, *, overwrite: bool) -> tuple[Key, Function]:
     return first_key, function
 
 
+@collector_paused()
 def put_many(rows: Rows, new: Iterable[object]) -> Function:
     fields, records = rows.shape.key, list(map(rows.shape.encode, each_row(new)))
 

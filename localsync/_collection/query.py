@@ -13,7 +13,7 @@ from localsync._query.expressions import Expr
 from localsync._query.nodes import Node
 from localsync._query.pipeline import Pipeline
 from localsync._query.ranks import Term
-from localsync._query.results import hand_out, in_order
+from localsync._query.results import hand_out, hand_out_all, in_order
 from localsync._query.sources import Plan
 
 T = TypeVar("T")
@@ -71,7 +71,7 @@ class Queryable(Generic[T]):
 
     def all(self) -> list[T]:
         """The rows, from memory."""
-        return list(map(hand_out, in_order(self._run_now().items)))
+        return hand_out_all(in_order(self._run_now().items))
 
     def first(self) -> T | None:
         """The first row, from memory, or None."""

@@ -39,6 +39,8 @@ class Rows(Layers):
         self.closing = False
         self.waiting: OrderedDict[Op, None] = OrderedDict()
         """The writes to this collection that are not yet admitted, in call order."""
+        self.fetching = asyncio.Lock()
+        """Held by a write that gets the rows that it needs before its handler is asked."""
         self.loader: asyncio.Task[None] | None = None
         self.listeners: Listeners[Delta | None] = Listeners()
         self.committed_listeners: Listeners[Delta | None] = Listeners()
@@ -46,6 +48,7 @@ class Rows(Layers):
         self._end_listeners: Listeners[Exception | None] = Listeners()
         self.ended = False
         self._statuses: list[Status] = []
+        self._published: asyncio.Event | None = None
         self._was_reset = False
         self.on_reset: set[Callable[[], None]] = set()
 
@@ -54,11 +57,6 @@ class Rows(Layers):
         return bool(self.view.observed or self.listeners or self.committed_listeners)
 
     # Reading
-
-    @property
-    def in_transaction(self) -> bool:
-        attempt = running.attempt
-        return attempt is not None and attempt.op.ledger is self.ledger
 
     def lookup(self, key: Key) -> Record | None:
         """Read one row with no await."""
@@ -70,7 +68,7 @@ class Rows(Layers):
                 attempt.touch(self)
                 return None
         if not self.readable:
-            raise self._unreadable()
+            raise self.unreadable()
         return self.view.records.get(key)
 
     def scan(self) -> Table:
@@ -79,7 +77,7 @@ class Rows(Layers):
         if attempt is not None and attempt.op.ledger is self.ledger and not self.on_demand:
             attempt.scan(self)
         elif not self.readable:
-            raise self._unreadable()
+            raise self.unreadable()
         return self.view
 
     def check_open(self) -> None:
@@ -92,9 +90,11 @@ class Rows(Layers):
         """Why an ended collection serves no more."""
         if self.ledger.closed is not None:
             return self.ledger.closed()
-        return NotReadyError(f"collection {self.name!r} is closed; ask for it again to reopen it")
+        return NotReadyError(
+            f"collection {self.name!r} is closed; ask for it again after close()"
+        )
 
-    def _unreadable(self) -> Exception:
+    def unreadable(self) -> Exception:
         self.ledger.check_process()
         if self.on_demand:
             return NotReadyError(
@@ -122,6 +122,7 @@ class Rows(Layers):
 
     def make_readable(self) -> None:
         self.readable = not self.on_demand
+        self.mark_changed()
 
     def start(self, event: Event = "start") -> None:
         if self.happen(event):
@@ -138,31 +139,34 @@ class Rows(Layers):
         self.start("retry" if self.phase == "error" and self.ledger.retries else "start")
         self.ledger.publish()
         while self.phase == "loading":
-            changed = asyncio.Event()
-            stop = self.status_listeners.add(lambda _, changed=changed: changed.set())  # type: ignore[misc]
-            try:
-                await changed.wait()
-            finally:
-                stop()
+            await self.next_publication()
         self.check_open()
         if self.error is not None:
             raise self.error
+
+    async def next_publication(self) -> None:
+        self._published = self._published or asyncio.Event()
+        await self._published.wait()
 
     async def _load(self) -> None:
         try:
             await self.ledger.load(self)
         except Exception as error:
-            if self.phase == "loading" or not self.ledger.retries:
+            if not self.ledger.retries or (self.phase == "loading" and not self.closing):
                 self.happen("fail", error)
         self.ledger.publish()
 
     async def close(self) -> None:
         self.ledger.check_context()
         self.closing = True
+        self.mark_changed()
+        self.ledger.publish()
         try:
             await self.ledger.until_settled(self)
         except BaseException:
             self.closing = self.phase == "closed"
+            if self.phase == "loading" and self.ledger.retries:  # closing may have cut it short
+                self.loader = self.ledger.spawn(self._load())
             raise
         if self.happen("close"):
             del self.ledger.stores[self.name]
@@ -206,6 +210,9 @@ class Rows(Layers):
     def announce(self) -> bool:
         """Queue the news for the listeners. True if live queries were fed, and must settle."""
         fed = False
+        if self._published is not None:
+            self._published.set()
+            self._published = None
         if self._was_reset:
             self._was_reset = False
             self.listeners.post(None)

@@ -10,6 +10,7 @@ from localsync._query.operators import Item
 from localsync._query.pipeline import Pipeline
 from localsync._query.results import alike
 from localsync._query.sources import Head, Plan, Source
+from localsync._values.bulk import collector_paused
 from localsync._values.keys import Key
 
 RowDelta: TypeAlias = dict[Key, tuple[Row | None, Row | None]]
@@ -22,6 +23,7 @@ class Run:
         # The sides of a join load one after another, and must then show one moment.
         self._follows = live or pipeline.has_join
         self._pull = pipeline.assemble(self._open_source, once=not self._follows)
+        self.typed = any(rows.shape.schema for rows, _ in self.sources)
 
     def _open_source(self, rows: Rows, head: Head) -> Source:
         source = Source(rows.view, head)
@@ -41,6 +43,7 @@ class Run:
             rows.check_open()
         self.start()
 
+    @collector_paused()
     def start(self) -> None:
         """Compute the first result from memory."""
         for rows, source in self.sources:

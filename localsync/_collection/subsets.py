@@ -125,6 +125,7 @@ class Subset(Source):
             while not selection.done:
                 page = await selection.read(size)
                 examined += len(page)
+                self._widen(min(examined, _PAGE))
                 if rows.resets != resets and (self._follows or newer is None):
                     return False
                 if newer is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Generator, Mapping
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from localsync._collection.attempt import Attempt, Outcome
@@ -45,6 +45,8 @@ class Op:
     error: BaseException | None = None
     settled = False
     awaiting = 0
+    awaited_by: Op | None = None
+    """The write whose handler last began to wait for this one."""
     heard = False
     dropped = False
     logged = False
@@ -61,14 +63,18 @@ class Op:
         self.owner = owner
         """The collection that it was called on; None for a transaction."""
         self.handler = handler
+        self._context = copy_context()
         self._held: list[tuple[Rows, list[Key]]] = []
         self._waiters: list[asyncio.Future[None]] = []
 
     def run(self) -> Attempt:
         """Run the function on the views as they stand, leaving its writes in them."""
         attempt = self.attempt = Attempt(self, self.runs)
+        if self.runs:  # with the caller's context variables, such as its rounding of decimals
+            self._context.copy().run(attempt.run, self.function)
+        else:
+            attempt.run(self.function)
         self.runs += 1
-        attempt.run(self.function)
         if self.handler is not None:  # it is asked only about changes that it can see
             attempt.drop_reorderings()
         for rows, touch in attempt.touches.items():

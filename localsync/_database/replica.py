@@ -111,17 +111,17 @@ class Replica(Ledger):
 
     def committed(self, batch: Batch, news: News, head: int) -> None:
         self.apply(news)
-        seen = head <= self.cursor and head != news.head
+        seen = head < self.cursor or head == self.cursor != news.head
         first = batch.ops[0]
         if first.owner is not None and first.replacement is not None and not first.attempt.error:
-            if seen:
-                first.owner.happen("ready")
-            elif not first.owner.on_demand:
-                first.owner.truncate(first.replacement, own=True)
-            else:
-                if head != news.head:
+            if first.owner.on_demand:
+                if not seen and head != news.head:
                     first.owner.reset()
-                first.owner.happen("ready")
+            elif seen:
+                first.owner.learn_all(first.replacement)
+            else:
+                first.owner.truncate(first.replacement, own=True)
+            first.owner.happen("ready")
         self.cursor = max(self.cursor, head)
         self.commit(batch, seen=seen)
 
@@ -147,11 +147,9 @@ class Replica(Ledger):
     ) -> None:
         while True:
             resets = {rows: rows.resets for rows in (*needs.keys, *needs.whole)}
-            followed = self._started()
+            started = self.started()
             news = await self.read(read_news, self.request(needs), urgent=urgent)
-            # A collection that started meanwhile may be missing from later news, which would
-            # leave it with this snapshot's rows for good.
-            if any(rows.name in news.stores for rows in self._started() - followed):
+            if self.outran(news, started):
                 continue
             # An overtaken snapshot is mended by the newer rows that are known. Those are lost in
             # a reset, and an on-demand collection knows only the rows that are held.
@@ -160,7 +158,7 @@ class Replica(Ledger):
             kept = all(rows.resets == count for rows, count in resets.items())
             if kept and not any(rows.on_demand for rows in needs.whole):
                 break
-        self.apply(news)
+        self.apply(news, needs)
         if then is not None:
             then()
         self.publish()
@@ -190,32 +188,43 @@ class Replica(Ledger):
 
     def request(self, needs: Needs) -> Request:
         keys = {rows.name: list(keys) for rows, keys in needs.keys.items()}
-        return Request(self.cursor, self._followed, keys, [rows.name for rows in needs.whole])
+        return Request(self.cursor, self.started, keys, [rows.name for rows in needs.whole])
 
-    def _followed(self) -> dict[str, bool]:
-        """Called on SQLite's threads."""
-        return {rows.name: not rows.on_demand for rows in self._started()}
+    def started(self) -> dict[str, Rows]:
+        """Called on SQLite's threads too."""
+        return {rows.name: rows for rows in list(self.stores.values()) if rows.phase != "idle"}
 
-    def _started(self) -> set[Rows]:
-        return {rows for rows in list(self.stores.values()) if rows.phase != "idle"}
+    def outran(self, news: News, started: dict[str, Rows]) -> bool:
+        """Whether a reader's news has rows for a collection that started during the read.
 
-    def apply(self, news: News) -> None:
+        Newer news may have been read without it, and would leave it with these rows for good.
+        """
+        return any(news.followed.get(name) is not started.get(name) for name in news.stores)
+
+    def apply(self, news: News, asked: Needs | None = None) -> None:
         rewound = news.head < news.start == self.cursor
         if news.catalog is not None:
             self._adopt(news.catalog)
         newer = rewound or news.head > self.cursor
         for name, heard in news.stores.items():
             rows = self.stores.get(name)
-            if rows is None or rows.phase == "idle":
+            if rows is None or rows is not news.followed.get(name):
                 continue
             if newer:
                 self._apply_changes(rows, heard, 0 if rewound else self.cursor)
-            if heard.whole is not None and not rows.complete:
-                rows.learn_all(heard.whole)
+            values, whole = heard.values, heard.whole
+            if not newer and news.head < self.cursor:
+                # It was overtaken. Only for rows that were asked for, and so held meanwhile, does
+                # memory know whether they have changed since.
+                asked = asked or Needs()
+                values = {key: values[key] for key in asked.keys.get(rows, ())}
+                whole = whole if rows in asked.whole else None
+            if whole is not None and not rows.complete:
+                rows.learn_all(whole)
                 if not rows.on_demand:
                     rows.happen("ready")
             elif not rows.complete:
-                rows.learn(heard.values)
+                rows.learn(values)
         if newer:
             self.cursor = news.head
 

@@ -53,8 +53,11 @@ class Selection:
                 self._end()
             return news, records
 
+        started = self._replica.started()
         news, records = await self._run(read)
-        if news is not None:
+        if news is not None and self._replica.outran(news, started):
+            await self._replica.refresh(Needs(), urgent=True)
+        elif news is not None:
             self._replica.apply(news)
             self._replica.publish()
         return records

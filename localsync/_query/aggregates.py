@@ -119,6 +119,10 @@ class Extreme:
             else:
                 del self._values[key]
 
+    def drop_the_others(self) -> None:
+        if len(self._values) > 1:
+            self._values = SortedDict([self._values.peekitem(self._position)])
+
     def result(self) -> Any:
         return self._values.peekitem(self._position)[1][0] if self._values else None
 

@@ -69,6 +69,8 @@ class Groups:
         for aggregate, node in zip(group.aggregates, self._aggregates, strict=True):
             values = map(node.args[0].evaluate, rows) if node.args else rows
             aggregate.change([v for v in values if v is not None and v is not MISSING], sign)
+            if self._once and isinstance(aggregate, Extreme):
+                aggregate.drop_the_others()
         if problems := [row.problem for row in rows if type(row) is Damaged]:
             counted = Counter(problems)
             group.problems = group.problems + counted if sign > 0 else group.problems - counted

@@ -39,21 +39,18 @@ class Node:
 
     def terms(self, op: str) -> list[Node]:
         """The parts that `op` joins here; just this node, if it is another operation."""
-        found, waiting, seen = [], [self], set()
-        while waiting:
-            if (node := waiting.pop()) not in seen:
-                seen.add(node)
-                waiting.extend(reversed(node.args)) if node.op == op else found.append(node)
-        return found
+        return self._outermost(lambda node: node.op != op)
 
     def leaves(self) -> list[Node]:
         """The aggregates, and the reads of the row outside them."""
+        return self._outermost(lambda n: n.op in AGGREGATES or (n.op == "path" and not n.args))
+
+    def _outermost(self, is_wanted: Callable[[Node], bool]) -> list[Node]:
         found, waiting, seen = [], [self], set()
         while waiting:
             if (node := waiting.pop()) not in seen:
                 seen.add(node)
-                is_leaf = node.op in AGGREGATES or (node.op == "path" and not node.args)
-                found.append(node) if is_leaf else waiting.extend(node.args)
+                found.append(node) if is_wanted(node) else waiting.extend(reversed(node.args))
         return found
 
     @cached_property
@@ -114,8 +111,13 @@ class Node:
 def _path(base: Evaluate | None, steps: tuple[str | int, ...]) -> Evaluate:
     if base is not None:
         return lambda row: walk(base(row), steps)
-    if len(steps) == 1 and type(name := steps[0]) is str:
-        return lambda row: row.get(name, MISSING)
+    if len(steps) == 1 and isinstance(field := steps[0], str):
+        return lambda row: row.get(field, MISSING)
+    if len(steps) == 2 and all(type(step) is str for step in steps):
+        name, inner = map(str, steps)
+        return lambda row: (  # every field of a joined row is two steps away
+            outer.get(inner, MISSING) if isinstance(outer := row.get(name), dict) else MISSING
+        )
     return lambda row: walk(row, steps)
 
 

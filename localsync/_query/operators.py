@@ -1,7 +1,8 @@
 """The steps of a running query. Each turns changes to its input into changes to its output.
 
 A change gives a key's new item, or None if it has none now. Saying what is already so is harmless.
-A query that runs once is the same steps, given every row as one change.
+A query that runs once is the same steps, given every row as one change. A step that is told
+that its rows come `once`, and never change or leave, keeps no more than its result.
 """
 
 from bisect import bisect_left, insort
@@ -49,7 +50,8 @@ def select(fields: Mapping[str, Node]) -> Operator:
 class Distinct:
     """Of equal rows it keeps the first, under the key of their values."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, once: bool) -> None:
+        self._once = once
         self._places: dict[Key, tuple[Key, Rank]] = {}
         self._equals: dict[Key, list[tuple[Rank, Item]]] = {}
 
@@ -61,9 +63,12 @@ class Distinct:
                 del equals[bisect_left(equals, place[1], key=_first)]
             if item is not None:
                 values, rank = tuple(map(identity, item[0].values())), item[1] or sort_key(key)
-                self._places[key] = values, rank
                 equals = touched[values] = self._equals.setdefault(values, [])
                 insort(equals, (rank, item), key=_first)
+                if self._once:
+                    del equals[1:]
+                else:
+                    self._places[key] = values, rank
         for values in [values for values, equals in touched.items() if not equals]:
             del self._equals[values]
         return {values: equals[0][1] if equals else None for values, equals in touched.items()}
@@ -72,8 +77,8 @@ class Distinct:
 class Window:
     """`offset` and `limit`: the rows from position `start` up to `stop`."""
 
-    def __init__(self, start: int, stop: int | None) -> None:
-        self._start, self._stop = start, stop
+    def __init__(self, start: int, stop: int | None, *, once: bool) -> None:
+        self._start, self._stop, self._once = start, stop, once
         self._items: dict[Key, tuple[Row, Rank]] = {}
         self._sorted: SortedList[tuple[Any, ...]] = SortedList()
         self._shown: dict[Key, Item] = {}
@@ -102,4 +107,8 @@ class Window:
                     out[key] = self._shown[key] = now
             elif self._shown.pop(key, None) is not None:
                 out[key] = None
+        if self._once:
+            for entry in ordered.islice(stop):
+                del items[entry[-1]]
+            del ordered[stop:]
         return out

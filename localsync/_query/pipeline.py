@@ -135,8 +135,10 @@ class Pipeline:
         return node
 
     def _check_fields(self, node: Node, step: str) -> None:
-        for path in _paths(node) if self.fields is not None else ():
-            if self.fields is not None and str(path[0]) not in self.fields:
+        if self.fields is None:
+            return
+        for path in _paths(node):
+            if str(path[0]) not in self.fields:
                 raise ValueError(
                     f"{step} reads the field {path[0]!r}, and the rows at that step have only "
                     + ", ".join(map(repr, self.fields))
@@ -182,9 +184,9 @@ def _operator(step: Step, open_source: OpenSource, once: bool) -> Operator:
         case ("order", terms):
             return operators.order(ranker(terms))
         case ("window", start, stop):
-            return Window(start, stop)
+            return Window(start, stop, once=once)
         case ("groups", by, results):
             return Groups(by, results, once=once)
         case ("join", left, right, other):
             return Join(left, right, other.assemble(open_source))
-    return Distinct()
+    return Distinct(once=once)

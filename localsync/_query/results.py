@@ -11,6 +11,7 @@ from uuid import UUID
 from localsync._errors import InvalidRowError
 from localsync._query.nodes import Row
 from localsync._query.operators import Item
+from localsync._values.bulk import collector_paused
 from localsync._values.equality import deep_equals
 from localsync._values.keys import Key
 from localsync._values.order import sort_key
@@ -38,18 +39,25 @@ def _sorted_keys(items: Mapping[Key, Item]) -> list[Key]:
     return sorted(items, key=sort_key)
 
 
+@collector_paused()
+def hand_out_all(rows: list[Row]) -> list[Any]:
+    return list(map(hand_out, rows))
+
+
 def hand_out(value: Any) -> Any:
     """A private copy, with stored rows in their schema's class."""
     kind = type(value)
     if kind is Fields:
         return value.shape.read(value.key, Record(value.text))
     if kind is dict:
+        if _IMMUTABLE.issuperset(map(type, value.values())):
+            return value.copy()
         return {k: v if type(v) in _IMMUTABLE else hand_out(v) for k, v in value.items()}
     if kind is list:
         return [v if type(v) in _IMMUTABLE else hand_out(v) for v in value]
     if kind is Damaged:
         raise InvalidRowError(value.problem)
-    return copy.deepcopy(value)
+    return value if kind in _IMMUTABLE else copy.deepcopy(value)
 
 
 def bare(value: Any) -> Any:

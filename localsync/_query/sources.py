@@ -122,11 +122,15 @@ class Source:
         self._pass(dict.fromkeys(records.keys() & self._members.keys()) | self._within(matches))
         if self._is_short():
             self._refill()
-        elif (need := self.head.need) is not None and len(self._members) > self._room:
+        elif self.head.need is not None and len(self._members) > self._room:
             ranked = sorted((rank, key, row) for key, (row, rank) in self._members.items() if rank)
-            rank, key, row = ranked[ample(need)]
+            rank, key, row = ranked[self._room // 2]
             self._shorten(rank if self._resume is None else self._stop_at(key, row, rank))
-            self._room = 2 * len(self._members)
+            self._widen(len(self._members))
+
+    def _widen(self, cost: int) -> None:
+        """A prefix that was dear to read is kept long, so that it is seldom read again."""
+        self._room = max(self._room, 2 * cost)
 
     def _is_short(self) -> bool:
         return self._frontier is not None and len(self._members or ()) < (self.head.need or 0)
@@ -184,6 +188,7 @@ class Source:
                 if frontier is None and len(members) >= want:
                     frontier = self._stop_at(key, row, rank)
         self.plan = Plan(access.index, examined)
+        self._widen(examined)
 
     def _stop_at(self, key: Key, row: Row, rank: Rank) -> Rank:
         """The frontier of a prefix that ends with this row. The next read goes on from it."""

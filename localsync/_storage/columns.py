@@ -25,7 +25,7 @@ from uuid import UUID
 from localsync._query.narrowing import successor
 from localsync._query.nodes import Node
 from localsync._storage.layout import literal
-from localsync._values.codec import MAX_INT, MIN_INT, TAG, sortable
+from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT, TAG, sortable
 from localsync._values.equality import is_nan
 from localsync._values.order import Kind, sort_key
 
@@ -49,7 +49,6 @@ _TAGGED = {"a": '"$ls.date"', "b": '"$ls.datetime"[0]', "c": '"$ls.instant"[0]',
 
 # Versions of SQLite disagree about names that JSON escapes, or may.
 _ODD_NAME = re.compile(r'["\\/\x00-\x1f\x7f\ud800-\udfff]')
-_AWKWARD = re.compile("[\0\ud800-\udfff]")
 _MOST_INT_STEPS = 3  # each doubles the number of paths to try
 
 
@@ -87,10 +86,10 @@ def _column(steps: tuple[str | int, ...], function: str) -> str | None:
 
     kind, value = read("json_type"), read("json_extract")
     # A plain tool may escape NUL in a value, or any letter of a name.
-    escapes = r"'*\u00[0-7]*'" if all(name.isascii() for name in names) else r"'*\u*'"
+    escapes = ["0000", "00[2-7]"] if all(name.isascii() for name in names) else [""]
     unreadable = (
         "typeof(value) <> 'text' OR instr(CAST(value AS BLOB), x'00') OR NOT json_valid(value) "
-        f"OR value GLOB {escapes}"
+        "OR value NOT GLOB '{*'" + "".join(rf" OR value GLOB '*\u{each}*'" for each in escapes)
     )
     hiding = ["dict", "tuple"] if numbers else ["dict"]
     hidden = " OR ".join(f"instr(value, '\"{TAG}{tag}\"')" for tag in hiding)
@@ -128,7 +127,7 @@ def kind_of(value: Any) -> int:
 def is_exact(value: Any) -> bool:
     """Whether a row whose column equals this value's has just this value."""
     if isinstance(value, str):
-        return not _AWKWARD.search(value)
+        return not AWKWARD.search(value)
     return isinstance(value, int | float) and abs(value) < 2**52 and value == int(value)
 
 
@@ -138,9 +137,9 @@ def around(value: Any) -> Interval | None:
         if is_exact(value):
             return value, value
         above: str | None = value
-        while above is not None and _AWKWARD.search(above):
-            above = successor(_AWKWARD.split(above)[0])
-        return _AWKWARD.split(value)[0], UNSURE if above is None else above
+        while above is not None and AWKWARD.search(above):
+            above = successor(AWKWARD.split(above)[0])
+        return AWKWARD.split(value)[0], UNSURE if above is None else above
     if isinstance(value, int | float | Decimal):
         nearby = _nearby(value)
         return min(nearby), max(nearby)

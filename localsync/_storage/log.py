@@ -3,11 +3,18 @@
 import sqlite3
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from localsync._storage import tables
 from localsync._storage.layout import Catalog, Logged, read_catalog
 from localsync._values.keys import Key, from_column
 from localsync._values.records import Record
+
+
+class Follower(Protocol):
+    """Whatever follows one store. One that is not on demand is sent the store whole."""
+
+    on_demand: bool
 
 
 @dataclass(slots=True)
@@ -16,9 +23,9 @@ class Request:
 
     cursor: int
     """The last entry of the log that it has applied."""
-    followed: Callable[[], Mapping[str, bool]]
-    """Store -> whether it is kept whole. It is called once the snapshot has begun, so a store
-    that is followed only later is loaded from a snapshot that is no older."""
+    followed: Callable[[], Mapping[str, Follower]]
+    """It is called once the snapshot has begun, so a store that is followed only later is loaded
+    from a snapshot that is no older."""
     keys: Mapping[str, Collection[Key]] = field(default_factory=dict)
     whole: Collection[str] = ()
 
@@ -41,6 +48,8 @@ class News:
     stores: dict[str, StoreNews] = field(default_factory=dict)
     catalog: Catalog | None = None
     """Given when the list of stores may have changed."""
+    followed: Mapping[str, Follower] = field(default_factory=dict)
+    """Whom it was read for."""
 
 
 def head(sql: sqlite3.Connection) -> int:
@@ -57,7 +66,8 @@ def read_news(sql: sqlite3.Connection, request: Request) -> News:
     news = News(cursor, entries[-1][0] if entries else head(sql))
     if news.head == cursor and not (request.keys or request.whole):
         return news
-    followed, stores = request.followed(), news.stores
+    followed = news.followed = request.followed()
+    stores = news.stores
     if news.head != cursor and (not entries or entries[0][0] != cursor):
         # The cursor's entry was trimmed away, or the file was restored to an earlier state.
         news.catalog = read_catalog(sql)
@@ -75,7 +85,7 @@ def read_news(sql: sqlite3.Connection, request: Request) -> News:
         stores.setdefault(name, StoreNews())
     for name, store in stores.items():
         keys = [*(key for _, _, key in store.entries), *request.keys.get(name, ())]
-        whole = name in request.whole or (store.reset is not None and followed[name])
+        whole = name in request.whole or (store.reset is not None and not followed[name].on_demand)
         if not store.entries and not _exists(sql, name):
             store.values, store.whole = dict.fromkeys(keys), {} if whole else None
         elif whole:

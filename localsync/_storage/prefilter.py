@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from localsync._query.indexes import after
-from localsync._query.narrowing import Both, Narrowing, Points, Span, conjuncts
+from localsync._query.narrowing import Both, Either, Narrowing, Points, Span, conjuncts
 from localsync._query.nodes import Node
 from localsync._storage import columns
 from localsync._storage.columns import NULL, RANGES, UNSURE, Interval, Value
@@ -80,9 +80,11 @@ class Prefilter:
         self._tests = self._points = self._visits = 0
 
     def is_indexed(self, part: Narrowing) -> bool:
-        if isinstance(part, Points | Span):
-            return columns.index_name(self._store, part.node) in self._indexes
-        return False
+        return all(
+            isinstance(test, Points | Span)
+            and columns.index_name(self._store, test.node) in self._indexes
+            for test in (part.parts if isinstance(part, Either) else [part])
+        )
 
     def condition(self, part: Narrowing | None, level: int = 0) -> Sql | None:
         self._visits += 1

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from typing import Any
 
 from localsync._query.functions import is_null
-from localsync._query.narrowing import Points, conjuncts
+from localsync._query.narrowing import Points, Span, conjuncts
 from localsync._query.nodes import Row
 from localsync._query.ranks import Rank
 from localsync._query.sources import Head, Plan
@@ -30,6 +30,7 @@ from localsync._values.keys import Key, from_column, to_column
 from localsync._values.order import Kind
 from localsync._values.records import Record, Shape
 
+_FEW = 2000
 # A key with a lone surrogate is a blob, so SQL sorts it apart from the other strings.
 _ODD_KEYS = Sql("key BETWEEN ? AND ?", [b'{"$ls.str"', b'{"$ls.str#'])
 
@@ -39,30 +40,24 @@ class Search:
         self._shape, self._head, self._indexes = shape, head, indexes
         self._term = head.terms[0] if head.terms else None
         self._column = self._term and columns.column(self._term.node)
-        prefilter = Prefilter(shape.store, shape, indexes)
-        self._filter = prefilter.condition(head.narrowing)
+        self._filter = Prefilter(shape.store, shape, indexes).condition(head.narrowing)
         self._waiting: deque[tuple[Sql, bool]] = deque()
         """The statements to run, each with whether its rows come in order."""
         self._cursor: sqlite3.Cursor | None = None
         self._ran: list[Sql] = []
         self.last: tuple[Key, Record, Any] | None = None
         """The last row that came in order, and its column."""
-        if head.need is None or not (self._column or (not self._term and type(shape.key) is str)):
-            self._add(None)
-        elif self._term is None:
-            self._add(_ODD_KEYS)
-            self._add(None, "key")
-        else:
-            self._add_in_order(prefilter)
 
     @property
     def done(self) -> bool:
-        return not self._waiting
+        return bool(self._ran) and not self._waiting
 
     def read(self, sql: sqlite3.Connection, size: int) -> dict[Key, Record]:
         """On the thread: up to `size` more rows."""
         found: dict[Key, Record] = {}
         self.last = None
+        if not self._ran:
+            self._choose_statements(sql)
         while self._waiting and size:
             statement, ordered = self._waiting[0]
             if self._cursor is None:
@@ -141,19 +136,36 @@ class Search:
         value = self._head.terms[0].node.evaluate(row)
         return is_null(value) or columns.is_exact(value)
 
-    def _add_in_order(self, prefilter: Prefilter) -> None:
+    def _choose_statements(self, sql: sqlite3.Connection) -> None:
+        by_key = self._term is None and type(self._shape.key) is str
+        if self._head.need is None or not (self._column or by_key):
+            self._add(None)
+        elif by_key:
+            self._add(_ODD_KEYS)
+            self._add(None, "+key" if self._is_selective(sql) else "key")
+        else:
+            self._add_in_order(self._is_selective(sql))
+
+    def _is_selective(self, sql: sqlite3.Connection) -> bool:
+        """Whether an index other than the order's leaves few enough rows for SQLite to sort."""
+        prefilter = Prefilter(self._shape.store, self._shape, self._indexes)
+        ordering = self._term and self._term.node.signature
+        for part in filter(prefilter.is_indexed, conjuncts(self._head.narrowing)):
+            own = isinstance(part, Points | Span) and part.node.signature == ordering
+            if not own and (test := prefilter.condition(part)):
+                rows = f"SELECT 1 FROM {quote(self._shape.store)} WHERE {test.text} LIMIT {_FEW}"
+                [(count,)] = sql.execute(f"SELECT count(*) FROM ({rows})", test.values)
+                if count < _FEW:
+                    return True
+        return False
+
+    def _add_in_order(self, selective: bool) -> None:
         assert self._term is not None
         term, name, typed = self._term, f"{self._column}", self._shape.schema is not None
-        selective = any(
-            isinstance(part, Points)
-            and part.node.signature != term.node.signature
-            and prefilter.is_indexed(part)
-            for part in conjuncts(self._head.narrowing)
-        )
-        if selective:  # another index finds the rows, and SQLite sorts those
+        if selective:  # a `+` keeps SQLite off an index
             name = "+" + name
         elif self._filter and columns.index_name(self._shape.store, term.node) in self._indexes:
-            self._filter = Sql("+" + self._filter.text, self._filter.values)  # keeps off indexes
+            self._filter = Sql("+" + self._filter.text, self._filter.values)
         direction = " DESC" if term.descending else ""
         by_key = f"key{direction}"
         missing = Sql(f"{name} IS NULL", [])

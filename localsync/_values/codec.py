@@ -22,13 +22,13 @@ from localsync._values.limits import Fault as Fault
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
 TAG = "$ls."
+AWKWARD = re.compile("[\0\ud800-\udfff]")  # what SQLite's text cannot hold
 CONTAINERS = (dict, list, tuple, set, frozenset)
 SCALARS = (str, int, float, bytes, bytearray, date, time, timedelta, Decimal, UUID)
 
 _TAG_BYTES = b'"' + TAG.encode()
 _DOLLAR, _BACKSLASH = b"$\\"  # looking for one byte is several times as quick as for a few
 _MICROSECOND = timedelta(microseconds=1)
-_awkward = re.compile("[\0\ud800-\udfff]").search
 _dump = msgspec.json.Encoder().encode
 _parse = msgspec.json.Decoder().decode
 
@@ -104,7 +104,7 @@ class _Tagger(Walk):
             return value
         if isinstance(value, str):
             self.spend(len(value))
-            if _awkward(value):
+            if AWKWARD.search(value):
                 return {TAG + "str": b64encode(value.encode("utf-8", "surrogatepass")).decode()}
             return str.__str__(value)
         if isinstance(value, int):

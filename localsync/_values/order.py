@@ -5,7 +5,7 @@ datetimes go by instant, and sets have no `<`. Sorting puts the kinds in the ord
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Final, TypeAlias
@@ -70,6 +70,13 @@ def identity(value: Any) -> Any:
     if isinstance(value, datetime) and value.utcoffset() is None:
         return value
     return Frozen(value)
+
+
+def thaw(key: Any) -> Any:
+    """An identity as a user's value, as far as that can be hashed."""
+    if type(key) is tuple:
+        return tuple(map(thaw, key))
+    return key.value if type(key) is Frozen and isinstance(key.value, Hashable) else key
 
 
 class Frozen:

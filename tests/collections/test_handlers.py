@@ -4,7 +4,13 @@ import asyncio
 
 import pytest
 
-from localsync import AlreadyCommittedError, ConflictError, DuplicateKeyError, StorageError
+from localsync import (
+    AlreadyCommittedError,
+    ConflictError,
+    DuplicateKeyError,
+    LocalSyncError,
+    StorageError,
+)
 from tests.gates import Rejected, answered, outcome, table
 
 
@@ -161,4 +167,38 @@ async def test_accept_raises_the_failure_of_the_commit(behind):
     todos = await behind.db.collection("todos", on_write=lambda proposal: proposal.accept())
     behind.tool.abort_writes("todos")
     assert isinstance(await outcome(todos.put({"id": 1})), StorageError)
+    assert len(todos) == 0
+
+
+async def test_proposals_come_in_call_order_and_build_on_one_another(db, mode):
+    async def handler(proposal):
+        shown.append(proposal.changes[0].row["n"])
+
+    todos, shown = await db.collection("todos", mode=mode, on_write=handler), []
+    await todos.replace([{"id": 1, "n": 0}])
+    for _ in range(20):
+        await asyncio.gather(*(todos.update(1, add_one) for _ in range(4)))
+    assert shown == list(range(1, 81))
+
+
+async def test_a_transaction_with_a_handler_can_replace_a_store(behind, todos):
+    write = behind.db.transaction(lambda: todos.replace([{"id": 2}]), on_write=lambda p: p.accept())
+    await answered(write)
+    assert await todos.export() == [{"id": 2}]
+
+
+async def test_handlers_that_would_wait_for_each_other_get_an_error(db):
+    a = await db.collection("a", on_write=lambda p: b.put({"id": p.changes[0].key}))
+    b = await db.collection("b", on_write=lambda p: a.put({"id": 2}))
+    assert isinstance(await answered(outcome(a.put({"id": 1}))), RuntimeError)
+    await db.close()
+
+
+async def test_a_cancelled_handler_fails_the_write_and_does_not_cancel_its_caller(db):
+    async def handler(proposal):
+        raise asyncio.CancelledError
+
+    todos = await db.collection("todos", on_write=handler)
+    with pytest.raises(LocalSyncError, match="cancelled"):
+        await todos.put({"id": 1})
     assert len(todos) == 0

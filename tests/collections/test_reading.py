@@ -1,5 +1,6 @@
 """A collection as a mapping, its status, and the options that it is opened with."""
 
+import asyncio
 from collections.abc import Mapping
 
 import pytest
@@ -135,3 +136,23 @@ async def test_a_closed_connections_collection_is_readable_and_serves_nothing_el
     for use in (todos.preload, todos.export, lambda: todos.fetch(1), todos.clear):
         with pytest.raises(ConnectionClosedError):
             await use()
+
+
+async def test_closing_a_collection_as_it_starts_is_no_error(db):
+    todos, statuses = db.collection("todos"), []
+    todos.on_status(statuses.append)
+    todos.put({"id": 1})
+    await todos.close()
+    assert statuses == ["loading", "closed"]
+
+
+async def test_a_fetch_that_a_close_overtakes_does_not_deny_the_row(behind):
+    todos = await behind.db.collection("todos", mode="on-demand")
+    await todos.put({"id": 1})
+    behind.gates.hold("read")
+    fetching = asyncio.create_task(todos.fetch(1))
+    await behind.gates.arrival("read")
+    await todos.close()
+    behind.gates.open()
+    with pytest.raises(NotReadyError):
+        await fetching

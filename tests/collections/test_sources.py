@@ -9,7 +9,7 @@ import pytest
 
 import localsync
 from localsync import DuplicateKeyError, NotReadyError
-from tests.gates import HeldHandler, Witness, outcome, table
+from tests.gates import HeldHandler, Witness, answered, outcome, table
 
 CASES = json.loads((Path(__file__).parents[1] / "vectors/readiness.json").read_text())["cases"]
 
@@ -152,3 +152,18 @@ async def test_a_source_runs_from_preload_until_close():
     await rows
     await rows.close()
     assert (log, rows.status) == (["started", "stopped"], "closed")
+
+
+@pytest.mark.parametrize("next_event", ["a batch", "an error", "close"])
+async def test_a_write_is_not_taken_for_a_no_op_before_the_first_batch(next_event):
+    rows, sync = await started(on_write=(handler := HeldHandler()))
+    caller = asyncio.ensure_future(outcome(rows.delete(1, missing_ok=True)))
+    handler.end()
+    await asyncio.sleep(0)
+    if next_event == "a batch":
+        with sync.batch() as batch:
+            batch.put({"id": 1})
+        assert (await answered(caller), handler.state) == (None, "ended")
+    else:
+        sync.mark_error(OSError()) if next_event == "an error" else await answered(rows.close())
+        assert isinstance(await answered(caller), NotReadyError)

@@ -1,6 +1,7 @@
 """Single writes: what shows at once, what is decided against storage, and what is reported."""
 
 import asyncio
+import decimal
 import gc
 
 import pytest
@@ -187,3 +188,11 @@ async def test_a_failure_that_nobody_awaits_is_logged_and_raised_by_one_flush(db
     await db.flush()
     gc.collect()
     assert caplog.text.count("nothing awaited it") == 1
+
+
+async def test_a_rerun_sees_the_callers_context_variables(behind, mode):
+    todos = await behind.db.collection("todos", mode=mode)
+    behind.tool.put("todos", {"id": 1})
+    with decimal.localcontext(prec=2):
+        write = todos.update(1, lambda row: row.update(third=decimal.Decimal(1) / 3))
+    assert str((await write)["third"]) == "0.33"

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import tracemalloc
 from contextlib import closing
 from datetime import timedelta
 
@@ -143,3 +144,47 @@ async def test_after_a_reset_listeners_hear_it_and_live_queries_load_again(behin
         await behind.db.refresh()
         assert (heard, live.rows) == (["reset"], [new])
         behind.gates.open()
+
+
+async def test_a_narrow_filter_is_read_through_its_own_index_and_a_wide_one_in_order(rows):
+    narrow, wide = (F.n > 2990) | (F.name == "Name0001"), F.n > 5
+    for query, name, first in [
+        (rows.where(narrow).order_by(F.at), "_name_", 1),
+        (rows.where(F.n > 2990).order_by(F.at), "_n_", 2991),
+        (rows.where(F.n > 2990), "_n_", 2991),
+        (rows.where(wide).order_by(F.at), "_at_", 6),
+    ]:
+        assert await query.limit(1).fetch() == [make_row(first)]
+        assert name in (await query.limit(1).explain()).sqlite_plan.rpartition("MULTI-INDEX OR")[2]
+
+
+async def test_control_characters_elsewhere_in_a_row_do_not_defeat_an_index(rows):
+    await rows.put_many(make_row(n) | {"text": "\x1b[31m"} for n in range(100))
+    assert (await rows.where(F.n == 7).explain()).examined == 1
+
+
+async def test_json_that_is_no_row_raises_as_it_does_in_memory(behind, rows):
+    behind.tool.sql.execute("INSERT INTO rows VALUES (-1, '[1]')")
+    with pytest.raises(localsync.InvalidRowError):
+        await rows.where(F.id == -1).fetch()
+
+
+async def test_a_one_shot_query_keeps_no_more_for_a_larger_store(rows):
+    queries = {
+        rows.agg(top=F.n.max()): [{"top": 4 * SIZE - 1}],
+        rows.select(late=F.n >= 0).distinct(): [{"late": True}],
+        rows.select(n=F.n).order_by(F.n).offset(1).limit(1): [{"n": 1}],
+    }
+
+    async def peak(query):
+        tracemalloc.start()
+        try:
+            return await query.fetch(), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    small = {query: (await peak(query))[1] for query in queries}
+    await rows.put_many({"id": n, "n": n} for n in range(SIZE, 4 * SIZE))
+    for query, expected in queries.items():
+        found, large = await peak(query)
+        assert found == expected and large < 1.3 * small[query]

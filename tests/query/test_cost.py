@@ -115,3 +115,15 @@ async def test_the_largest_expressions_work_in_both_modes_and_deeper_ones_are_re
         assert [row["n"] for row in await rows.where(expr).fetch()] == [1, 3]
     with pytest.raises(ValueError, match="100 levels"):
         nested(102)
+
+
+async def test_a_window_over_a_large_tie_does_not_read_it_again_and_again():
+    async def cost(size):
+        rows = await filled(size, indexes=[F.odd])
+        async with rows.order_by(F.odd, F.n).limit(1).live():
+            with counting() as lines:
+                for key in [*range(1, 31)] * 2:
+                    await (rows.delete(-key) if -key in rows else rows.put({"id": -key, "odd": -1}))
+        return lines[0]
+
+    assert await cost(20_000) < 1.3 * await cost(2000)

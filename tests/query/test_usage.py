@@ -96,13 +96,14 @@ async def test_iterating_yields_after_changes_to_the_result_and_at_no_other_time
 
 async def test_a_live_querys_listener_hears_groups_and_pairs_by_their_keys():
     a, b, heard = localsync.memory_collection("a"), localsync.memory_collection("b"), []
-    grouped, joined = a.group_by(k=F.k).agg(n=localsync.count()), a.join(b, on=F.a.k == F.b.id)
-    await b.put({"id": "x"})
+    grouped, joined = a.group_by(k=F.k).agg(n=localsync.count()), a.join(b, on=F.a.k == F.b.at)
+    await b.put({"id": "x", "at": NOON})
     async with grouped.live() as groups, joined.live() as pairs:
         for live in (groups, pairs):
             live.subscribe(lambda changes: heard.extend((c.kind, c.key) for c in changes))
-        await a.put({"id": 1, "k": "x"})
-    assert heard == [("insert", ("x",)), ("insert", (1, "x"))]
+        await a.put({"id": 1, "k": NOON})
+    assert heard == [("insert", (NOON,)), ("insert", (1, "x"))]
+    assert type(heard[0][1][0]) is datetime
 
 
 async def test_a_rejected_write_leaves_the_result_as_it_was(db, mode):

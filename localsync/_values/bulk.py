@@ -1,0 +1,18 @@
+"""Making many rows at once."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For a block that never awaits. Rows have no cycles, yet the garbage collector would go over
+    them again and again while they are made, and double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

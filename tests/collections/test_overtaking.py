@@ -1,0 +1,83 @@
+"""Reads and commits end on different threads, so older news can arrive after newer."""
+
+import asyncio
+
+import pytest
+
+from localsync import DuplicateKeyError, F
+from tests.gates import outcome, table
+
+
+def add_one(row):
+    row["n"] += 1
+
+
+async def test_an_overtaken_read_does_not_bring_back_a_row_that_memory_let_go(behind):
+    db, gates, tool = behind.db, behind.gates, behind.tool
+    rows, other = await db.collection("rows", mode="on-demand"), await db.collection("other")
+    tool.put("rows", {"id": 1, "n": 1})
+    gates.hold("read")
+    refreshing = asyncio.create_task(db.refresh())
+    await (old := await gates.arrival("read")).run()
+    await rows.update(1, add_one)
+    gates.hold("commit")
+    other.put({"id": 1})
+    await gates.arrival("commit")
+    write = rows.update(1, add_one)
+    await old.report()
+    gates.open()
+    await refreshing
+    assert table(await write) == tool.raw_table("rows") == table({"id": 1, "n": 3})
+
+
+@pytest.mark.parametrize("newer_news", ["first", "last"])
+async def test_news_for_a_closed_collection_is_not_its_successors(behind, newer_news):
+    db, gates, tool = behind.db, behind.gates, behind.tool
+    rows, other = await db.collection("rows"), await db.collection("other")
+    tool.put("rows", {"id": 1, "n": 1})
+    gates.hold("commit", "read")
+    other.put({"id": 1})
+    await (commit := await gates.arrival("commit")).run()
+    await rows.close()
+    tool.put("rows", {"id": 1, "n": 2})
+    refreshing = asyncio.create_task(db.refresh())
+    await (read := await gates.arrival("read")).run()
+    loading = asyncio.create_task(db.collection("rows").preload())
+    await gates.quiet()
+    for step in (read, commit) if newer_news == "first" else (commit, read):
+        await step.report()
+    gates.open()
+    await refreshing
+    assert dict(await loading) == table({"id": 1, "n": 2})
+
+
+@pytest.mark.parametrize("writes", ["clear", "insert and delete", "clear while loading"])
+async def test_an_overtaken_commit_that_changed_nothing_erases_nothing(behind, writes):
+    db, gates, tool = behind.db, behind.gates, behind.tool
+    rows = await db.collection("rows")
+    gates.hold("commit")
+    if writes == "clear while loading":
+        await rows.close()
+        gates.hold("read")
+        rows = db.collection("rows")
+    last = rows.clear() if "clear" in writes else rows.insert({"id": 1}) and rows.delete(1)
+    await (await gates.arrival("commit")).run()
+    gates.let_pass("read", "commit")
+    tool.put("rows", theirs := {"id": 1, "by": "them"})
+    await db.refresh()
+    await gates.find("commit").report()
+    await last
+    assert (rows.status, dict(rows)) == ("ready", table(theirs))
+    assert isinstance(await outcome(rows.insert({"id": 1})), DuplicateKeyError)
+
+
+async def test_an_overtaken_search_is_mended_by_the_newer_rows(behind):
+    rows = await behind.db.collection("rows", mode="on-demand")
+    await rows.put_many({"id": key, "n": 0} for key in range(1200))
+    opening = asyncio.ensure_future((query := rows.where(F.n == 0).live()).__aenter__())
+    gone = 0
+    while not opening.done():
+        gone += 1
+        await rows.update(1200 - gone, add_one)
+    assert [row["id"] for row in opening.result().rows] == list(range(1200 - gone))
+    await query.__aexit__(None, None, None)
