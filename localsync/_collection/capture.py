@@ -33,14 +33,12 @@ class _Global:
 
 
 def pinned(user_function: object, run: Callable[..., T]) -> Callable[..., T]:
-    """`run`, which calls `user_function`, with the latter's variables pinned at the first call."""
-    bindings: list[tuple[CellType | _Global, Any]] | None = None
+    """`run`, which calls `user_function`, with the latter's variables pinned as they are now."""
+    bindings: list[tuple[CellType | _Global, Any]] = []
+    _collect(user_function, bindings, set())
 
     def call(*args: Any) -> T:
         nonlocal bindings
-        if bindings is None:
-            bindings = []
-            _collect(user_function, bindings, set())
         swapped = [(cell, now) for cell, then in bindings if (now := _swap(cell, then)) is not then]
         try:
             return run(*args)
@@ -52,7 +50,7 @@ def pinned(user_function: object, run: Callable[..., T]) -> Callable[..., T]:
                 if id(cell) not in assigned:
                     _swap(cell, now)
 
-    return call
+    return call if bindings else run
 
 
 def _collect(function: object, found: list[tuple[CellType | _Global, Any]], seen: set[int]) -> None:
@@ -74,6 +72,7 @@ def _collect(function: object, found: list[tuple[CellType | _Global, Any]], seen
                     _collect(value, found, seen)
 
 
+@functools.lru_cache(maxsize=1024)
 def _names(code: CodeType) -> set[str]:
     nested = [_names(constant) for constant in code.co_consts if type(constant) is CodeType]
     return set(code.co_names).union(*nested)

@@ -86,7 +86,10 @@ class Collection(Queryable[T], Mapping[Any, T]):
 
     def __getitem__(self, key: Any) -> T:
         rows = self._rows
-        record = rows.lookup(key if type(key) is int or type(key) is str else self._key(key))
+        if (type(key) is int or type(key) is str) and rows.readable and running.attempt is None:
+            record = rows.view.records.get(key)  # what `lookup` would do, without the calls
+        else:
+            record = rows.lookup(self._key(key))
         if record is None:
             raise KeyNotFoundError(f"{rows.shape.describe(key)} has no row")
         row: T = rows.shape.read(key, record)

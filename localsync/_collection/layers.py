@@ -61,8 +61,7 @@ class Layers:
     # Pending writes
 
     def cover(self, writes: Changes, serial: int) -> None:
-        """Put a pending write on top."""
-        self.view.write(writes)
+        """Count a write that the view shows as pending."""
         for key in writes:
             self.pending[key] = serial
         self.state = advance(self.state, serial)
@@ -70,11 +69,15 @@ class Layers:
 
     def uncover(self, writes: Changes, serial: int) -> None:
         """Take a pending write away, where no later one lies on it."""
-        pending, shown = self.pending, self.shown
-        freed = [key for key in writes if pending.get(key) == serial]
-        for key in freed:
-            del pending[key]
-        self.view.write({key: shown(key) for key in freed})
+        pending, freed = self.pending, {}
+        shown = self.shown if self._masked else self.committed.get
+        for key, record in writes.items():
+            if pending.get(key) == serial:
+                del pending[key]
+                if shown(key) is not record:
+                    freed[key] = shown(key)
+        if freed:
+            self.view.write(freed)
         if not pending:
             self.state = self.committed_state
         self.mark_changed()
@@ -105,12 +108,12 @@ class Layers:
             for key in changes:
                 self._masked.setdefault(key, self.committed.get(key))
         else:
-            if self.observed:
+            if observed := self.observed:
                 for key in changes:
                     self._committed_before.setdefault(key, self.shown(key))
             for key in changes if self._masked else ():
                 self._masked.pop(key, None)  # type: ignore[union-attr]
-            self._show(changes, quiet=not self.observed)
+            self._show(changes, quiet=not observed)
         self._store(changes)
         if not own:
             self.move_on()

@@ -102,6 +102,9 @@ def replay(
                 vet(op)
             _taint(tainted, old, op.attempt)
             _taint(tainted, op.attempt, old)
+        else:
+            for rows, touch in old.touches.items():
+                rows.view.write(touch.writes)
         op.attempt.cover()
         for rows, touch in op.attempt.touches.items():
             below.setdefault(rows, {}).update(touch.writes)

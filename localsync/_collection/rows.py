@@ -90,9 +90,7 @@ class Rows(Layers):
         """Why an ended collection serves no more."""
         if self.ledger.closed is not None:
             return self.ledger.closed()
-        return NotReadyError(
-            f"collection {self.name!r} is closed; ask for it again after close()"
-        )
+        return NotReadyError(f"collection {self.name!r} is closed; ask for it again after close()")
 
     def unreadable(self) -> Exception:
         self.ledger.check_process()

@@ -17,7 +17,7 @@ _MODE = os.O_RDWR | os.O_NONBLOCK
 
 class Doorbell:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.name = path, path.name
         os.mkfifo(path)
         self._pipe = Descriptor(path, _MODE)
 
@@ -39,7 +39,7 @@ class Doorbell:
 
 def ring(folder: Path, signal: bytes, *, but: Doorbell | None = None) -> None:
     """Ring every doorbell in a folder. A full pipe holds a ring already."""
-    own = but and but.path.name
+    own = but and but.name
     with suppress(OSError):
         for name in os.listdir(folder):
             if name.startswith(PREFIX) and name != own:

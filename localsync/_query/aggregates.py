@@ -50,6 +50,8 @@ class Sum(Count):
     def change(self, values: list[Any], sign: int) -> None:
         super().change(values, sign)
         kinds = self._kinds
+        if set(map(type, values)) == {int}:
+            values = [sum(values)]
         for value in values:
             if isinstance(value, int):
                 self._integers += sign * value

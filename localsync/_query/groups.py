@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from localsync._query.aggregates import AGGREGATORS, Extreme
-from localsync._query.nodes import Node, Row
+from localsync._query.nodes import Evaluate, Node, Row
 from localsync._query.operators import Changes, Item
 from localsync._values.keys import Key
 from localsync._values.missing import MISSING
-from localsync._values.order import identity
+from localsync._values.order import identities
 from localsync._values.records import Damaged
 
 
@@ -52,28 +53,28 @@ class Groups:
         return self._groups[key]
 
     def _change(self, rows: list[Row], sign: int) -> dict[Key, _Group]:
-        columns = [map(identity, map(evaluate, rows)) for evaluate in self._by]
-        keys = zip(*columns, strict=True) if columns else [()] * len(rows)
-        members: defaultdict[Key, list[Row]] = defaultdict(list)
-        for key, row in zip(keys, rows, strict=True):
-            members[key].append(row)
+        """Each expression is read from all the rows in one pass, and then split among groups."""
+        if not rows:
+            return {}
+        labels = [_column(evaluate, rows) for evaluate in self._by]
+        inputs = [_column(n.args[0].evaluate, rows) if n.args else rows for n in self._aggregates]
+        keys = list(zip(*map(identities, labels), strict=True)) if labels else [()] * len(rows)
+        members: defaultdict[Key, list[int]] = defaultdict(list)
+        for place, key in enumerate(keys):
+            members[key].append(place)
         touched = {key: self._group(key) for key in members}
-        for key, group in touched.items():
-            self._change_group(group, members[key], sign)
+        for group, places in zip(touched.values(), members.values(), strict=True):
+            group.size += sign * len(places)
+            for label, column in zip(group.labels, labels, strict=True):
+                label.change([column[place] for place in places], sign)
+            for aggregate, column in zip(group.aggregates, inputs, strict=True):
+                aggregate.change([v for place in places if (v := column[place]) is not None], sign)
+                if self._once and isinstance(aggregate, Extreme):
+                    aggregate.drop_the_others()
+        for key, row in zip(keys, rows, strict=True):
+            if type(row) is Damaged:
+                touched[key].problems[row.problem] += sign
         return touched
-
-    def _change_group(self, group: _Group, rows: list[Row], sign: int) -> None:
-        group.size += sign * len(rows)
-        for label, evaluate in zip(group.labels, self._by, strict=True):
-            label.change([None if v is MISSING else v for v in map(evaluate, rows)], sign)
-        for aggregate, node in zip(group.aggregates, self._aggregates, strict=True):
-            values = map(node.args[0].evaluate, rows) if node.args else rows
-            aggregate.change([v for v in values if v is not None and v is not MISSING], sign)
-            if self._once and isinstance(aggregate, Extreme):
-                aggregate.drop_the_others()
-        if problems := [row.problem for row in rows if type(row) is Damaged]:
-            counted = Counter(problems)
-            group.problems = group.problems + counted if sign > 0 else group.problems - counted
 
     def _item(self, key: Key, group: _Group) -> Item | None:
         if not group.size and self._by:
@@ -86,6 +87,12 @@ class Groups:
         row = {name: label.result() for name, label in zip(self._names, group.labels, strict=True)}
         for name, node in self._results.items():
             row[name] = None if (value := node.evaluate(totals)) is MISSING else value
+        if group.problems:
+            group.problems = +group.problems
         if group.problems and self._reads_fields:  # a total that left a row out would be a lie
             row = Damaged(row, min(group.problems))
         return row, None
+
+
+def _column(evaluate: Evaluate, rows: list[Row]) -> list[Any]:
+    return [None if value is MISSING else value for value in map(evaluate, rows)]

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 from hashlib import blake2b
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 from localsync._query.functions import FUNCTIONS, walk
@@ -111,8 +112,8 @@ class Node:
 def _path(base: Evaluate | None, steps: tuple[str | int, ...]) -> Evaluate:
     if base is not None:
         return lambda row: walk(base(row), steps)
-    if len(steps) == 1 and isinstance(field := steps[0], str):
-        return lambda row: row.get(field, MISSING)
+    if len(steps) == 1 and type(steps[0]) is str:
+        return methodcaller("get", steps[0], MISSING)
     if len(steps) == 2 and all(type(step) is str for step in steps):
         name, inner = map(str, steps)
         return lambda row: (  # every field of a joined row is two steps away

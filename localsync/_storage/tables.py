@@ -55,9 +55,10 @@ def write(sql: sqlite3.Connection, store: str, changes: Mapping[Key, Record | No
     table = quote(store)
     for chunk in chunks([to_column(key) for key, record in changes.items() if record is None]):
         sql.execute(f"DELETE FROM {table} WHERE key IN ({_marks(chunk)})", chunk)
-    puts = (
-        part for key, record in changes.items() if record for part in (to_column(key), record.text)
-    )
+    puts: list[int | str | bytes] = []
+    for key, record in changes.items():
+        if record is not None:
+            puts += key if type(key) is int else to_column(key), record.text
     for chunk in chunks(puts, 2 * _CHUNK):
         values = ", ".join(["(?, CAST(? AS TEXT))"] * (len(chunk) // 2))
         sql.execute(

@@ -72,6 +72,10 @@ def identity(value: Any) -> Any:
     return Frozen(value)
 
 
+def identities(values: list[Any]) -> list[Any]:
+    return values if _OWN_IDENTITY.issuperset(map(type, values)) else list(map(identity, values))
+
+
 def thaw(key: Any) -> Any:
     """An identity as a user's value, as far as that can be hashed."""
     if type(key) is tuple:
