@@ -1,8 +1,9 @@
 """Decides whether a recorded history could have come from a correct database.
 
-The logs in the rows give the order of the writes to each. With the order in time, that makes a
-graph, which must have no cycle. Running the operations one by one in the graph's order, on plain
-dicts, must then give every row that anyone saw. This file knows nothing of localsync.
+The logs in the rows give the order of the writes to each. With the order of versions and the
+order in time, that makes a graph, which must have no cycle. Running the operations one by one in
+the graph's order, on plain dicts, must then give every row that anyone saw. This file knows nothing
+of localsync.
 """
 
 import itertools
@@ -13,7 +14,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from e2e.chaos.history import ACCOUNTS, OPENING_BALANCE, WORKERS
 
-SNAPSHOTS = {"look", "glance", "final", "plain", "stored"}
+SNAPSHOTS = {"look", "glance", "final", "plain", "stored", "upgrade"}
 MAY_LAG = {"glance", "final"}
 
 
@@ -119,6 +120,11 @@ def _serial_order(everything, done, orders):
                 graph.add(op.id, *log[-1:])
                 for id in next_writes[len(log)]:
                     graph.add(id, op.id)
+    upgrades = [op for op in everything.values() if op.kind == "upgrade"]
+    for upgrade, op in itertools.product(upgrades, everything.values()):
+        if op is not upgrade and op.version is not None:
+            earlier, later = (op, upgrade) if op.version < upgrade.to else (upgrade, op)
+            graph.add(later.id, earlier.id)
     times = sorted({time for op in everything.values() for time in (op.began, op.ended)})
     for earlier, later in itertools.pairwise(times):
         graph.add(later, earlier)

@@ -47,7 +47,7 @@ DOCTORED = {
     "repeated write": lambda events: events["stored"]["seen"]["b1"]["log"].append("first"),
     "no serial order": lambda events: events["look"].update(seen=events["stored"]["seen"]),
     "wrong rows": lambda events: events["second"]["seen"]["a1"].update(balance=1),
-    "wrong version": lambda events: events["second"].update(version=0),
+    "wrong version": lambda events: events["second"].update(version=2),
     "no convergence": lambda events: events["final0"].update(seen=events["look"]["seen"]),
     "damaged file": lambda events: events["stored"].update(integrity="page 3 is never used"),
     "wedged": lambda events: events.update(late={"event": "wedged", "why": "a delete"}),

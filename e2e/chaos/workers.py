@@ -135,7 +135,7 @@ class Worker:
         id = self.record.begin("upgrade", to=version, gains=dict.fromkeys(ACCOUNTS, 0))
 
         async def migrate(upgrade):
-            seen = {row["id"]: row for name in STORES[:2] for row in await upgrade.rows(name)}
+            seen = {row["id"]: row for name in STORES for row in await upgrade.rows(name)}
             for key, store in ACCOUNTS.items():
                 row = seen.get(key, {"id": key, "balance": OPENING_BALANCE, "log": []})
                 await upgrade.put_many(
@@ -143,7 +143,7 @@ class Worker:
                 )
             await upgrade.put_many("notes", [])
             life = seen["a1"]["log"][0] if seen else id
-            ran.update(seen=dict.fromkeys(ACCOUNTS) | seen, life=life, version=upgrade.old_version)
+            ran.update(seen=seen, life=life, version=upgrade.old_version)
 
         try:
             db = await self.connect(version=version, on_upgrade=migrate)
