@@ -140,6 +140,13 @@ FAULTS = [
         "tests/collections/test_listeners.py",
     ),
     Fault(
+        "overtaken news is taken for the newest",
+        "_database/replica.py",
+        "if not newer and news.head < self.cursor:",
+        "if False:",
+        "tests/collections/test_overtaking.py",
+    ),
+    Fault(
         "a partial revert is taken as a full one",
         "_values/drafts.py",
         "    changes = changed_fields(_fields(row), _fields(draft), copies)\n",

@@ -86,18 +86,27 @@ def store(request, monkeypatch):
         yield run
 
 
-@settings(max_examples=500)
-@given(predicate=predicates)
-@example(predicate=("gt", V, ("value", 2**64)))
-@example(predicate=("lt", V, ("value", 10**30 + 1)))
-@example(predicate=("eq", ("lower", V), ("value", "k")))
-def test_sql_returns_every_match_and_python_keeps_just_those(store, predicate):
+def check(store, predicate):
     pipeline = ("rows", ("where", predicate))
     on_demand, eager, candidates = store(pipeline)
     matches = [row["id"] for row in model.rows(pipeline, ROWS)]
     assert set(matches) <= candidates
     assert [row["id"] for row in on_demand] == matches
     assert repr(on_demand) == repr(eager)
+
+
+@pytest.mark.parametrize("store", ["indexed"], indirect=True)
+def test_each_awkward_value_as_each_kind_of_bound(store):
+    for value in VALUES[1:]:
+        for comparison in ("eq", *model.COMPARISONS):
+            check(store, (comparison, V, ("value", value)))
+
+
+@settings(max_examples=400)
+@given(predicate=predicates)
+@example(predicate=("eq", ("lower", V), ("value", "k")))
+def test_sql_returns_every_match_and_python_keeps_just_those(store, predicate):
+    check(store, predicate)
 
 
 @settings(max_examples=300)
