@@ -18,7 +18,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 stress: $(VENV)/.test
-	$(BIN)/pytest -q -s --stress --timeout 3600 tests/schedules e2e/chaos e2e/faults
+	$(BIN)/pytest -q -n 3 -rP --stress --timeout 3600 tests/schedules e2e/chaos e2e/closure e2e/faults
 
 mutants: $(VENV)/.test
 	$(BIN)/python -m tests.mutants $(ARGS)

@@ -1,4 +1,4 @@
-"""Long runs. `--stress` gives them their full size, and `-s` shows the figures."""
+"""Long runs. `--stress` gives them their full size, and `-rP` shows the figures."""
 
 import asyncio
 import gc

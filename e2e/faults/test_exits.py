@@ -152,6 +152,7 @@ def test_a_forked_child_is_refused_with_the_fix_and_can_use_other_databases(fold
     assert stored_keys(folder / "closed.sqlite3") == ["child"]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="a child cannot unwind its parent's loop")
 def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
     lines = output_of("""
         import logging, selectors
