@@ -15,6 +15,7 @@ from localsync._errors import ConnectionClosedError, StorageError
 # all there is.
 _LOOK_EVERY = 1.0
 _LOOK_EVERY_WITHOUT_BELL = 0.05
+_PATIENCE_WHILE_WRITING = 0.02
 
 
 class Follower:
@@ -58,11 +59,19 @@ class Follower:
                 log.warning("cannot check on %s: %s", replica.link.place.path, error)
             self._behind.set()
 
+    async def _let_commits_pass(self) -> None:
+        """Each commit brings the news too, so a connection that is busy writing reads seldom."""
+        if not (idle := self._replica.committer.idle).is_set():
+            with anyio.move_on_after(_PATIENCE_WHILE_WRITING):
+                while not idle.is_set():
+                    await idle.wait()
+
     async def _catch_up(self) -> None:
         replica = self._replica
         stalled: list[Rows] = []
         while replica.reason is None:
             await self._behind.wait()
+            await self._let_commits_pass()
             self._behind.clear()
             try:
                 await replica.refresh(Needs(), urgent=True)
