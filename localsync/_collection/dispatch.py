@@ -32,7 +32,7 @@ class Dispatcher(threading.local):
 
     def drain(self) -> None:
         """Make the queued calls, unless this is inside one."""
-        if self._draining:
+        if not (self._calls or self._afterwards) or self._draining:
             return
         self._draining = True
         try:

@@ -77,34 +77,28 @@ def _open(shape: Shape, key: Key, record: Record | None) -> tuple[Any, dict[str,
     return row, row if shape.schema is None else plain(row)
 
 
-class Listeners(Generic[T]):
+class Listeners(dict[object, Callable[[T], object]]):
     """Callbacks that hear what is posted between their joining and their leaving."""
-
-    def __init__(self) -> None:
-        self._members: dict[object, Callable[[T], object]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._members)
 
     def add(self, listener: Callable[[T], object], *first: T) -> Callable[[], None]:
         """`first` is news for this listener alone."""
         check_sync(listener, "a listener must be a plain function")
         token = object()
-        self._members[token] = listener
+        self[token] = listener
         for news in first:
             dispatcher.post(self._tell, token, news)
 
         def unsubscribe() -> None:
-            self._members.pop(token, None)
+            self.pop(token, None)
 
         return unsubscribe
 
     def post(self, news: T) -> None:
-        for token in self._members:
+        for token in self:
             dispatcher.post(self._tell, token, news)
 
     def _tell(self, token: object, news: T) -> None:
-        if (listener := self._members.get(token)) is not None:
+        if (listener := self.get(token)) is not None:
             listener(news)
 
 

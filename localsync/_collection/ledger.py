@@ -99,7 +99,7 @@ class Ledger(ABC):
             return
         changed = list(self.changed)
         self.changed.clear()
-        for rows in [rows for rows in changed if rows.announce()]:
+        for rows in list(filter(Rows.announce, changed)):
             rows.view.settle()
         dispatcher.drain()
 

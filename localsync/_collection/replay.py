@@ -76,7 +76,7 @@ def combine(ops: list[Op]) -> Batch:
 
 def replay(
     stores: Collection[Rows],
-    pending: Iterable[Op],
+    pending: list[Op],
     *,
     check: Collection[Op] = (),
     withdrawn: Iterable[Attempt] = (),
@@ -92,6 +92,7 @@ def replay(
     below: dict[Rows, dict[Key, Record | None]] = {rows: {} for rows in stores}
     for rows in stores:
         rows.unwind()
+    some_unchecked = any(op not in check for op in pending)
     for op in pending:
         old = op.attempt
         checked = op in check
@@ -100,8 +101,9 @@ def replay(
             op.vetted = checked or op.proposed is None
             if checked:
                 vet(op)
-            _taint(tainted, old, op.attempt)
-            _taint(tainted, op.attempt, old)
+            if some_unchecked:
+                _taint(tainted, old, op.attempt)
+                _taint(tainted, op.attempt, old)
         else:
             for rows, touch in old.touches.items():
                 rows.view.write(touch.writes)
@@ -116,10 +118,10 @@ def _is_stale(op: Op, below: dict[Rows, dict[Key, Record | None]]) -> bool:
     attempt = op.attempt
     if attempt.blind:
         return not attempt.needs()
-    return not op.vetted or not all(
-        touch.holds(rows, rows.state, below.get(rows, {}))
-        for rows, touch in attempt.touches.items()
-    )
+    for rows, touch in attempt.touches.items():
+        if not touch.holds(rows, rows.state, below.get(rows, {})):
+            return True
+    return not op.vetted
 
 
 def _built_on(attempt: Attempt, tainted: dict[Rows, set[Key]]) -> bool:

@@ -27,10 +27,12 @@ CONTAINERS = (dict, list, tuple, set, frozenset)
 SCALARS = (str, int, float, bytes, bytearray, date, time, timedelta, Decimal, UUID)
 
 _TAG_BYTES = b'"' + TAG.encode()
-_DOLLAR, _BACKSLASH = b"$\\"  # looking for one byte is several times as quick as for a few
+DOLLAR, _BACKSLASH = b"$\\"  # looking for one byte is several times as quick as for a few
 _MICROSECOND = timedelta(microseconds=1)
 _dump = msgspec.json.Encoder().encode
 _parse = msgspec.json.Decoder().decode
+decode_ordinary = msgspec.json.Decoder(dict).decode
+"""The shortcut for an object with no `DOLLAR`, and so no tag. Where it raises, ask `decode`."""
 
 
 def encode(value: Any) -> bytes:
@@ -45,7 +47,7 @@ def decode(text: bytes) -> Any:
     """A new value from its JSON text. Raises `Fault`."""
     try:
         value = _parse(text)
-        return _untag(value) if _DOLLAR in text and _TAG_BYTES in text else value
+        return _untag(value) if DOLLAR in text and _TAG_BYTES in text else value
     except Exception as error:  # other tools can store anything, inside a tag too
         raise Fault(f"does not decode ({error})") from error
 
@@ -91,7 +93,7 @@ def encode_ordinary(row: Any) -> bytes | None:
         text = _dump(row)
     except UnicodeEncodeError:
         return None
-    if (_DOLLAR in text and _TAG_BYTES in text) or (_BACKSLASH in text and b"\\u0000" in text):
+    if (DOLLAR in text and _TAG_BYTES in text) or (_BACKSLASH in text and b"\\u0000" in text):
         return None
     return text if len(text) <= MAX_BYTES else None
 

@@ -9,7 +9,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import CoroutineType, MethodType, ModuleType
+from types import CoroutineType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 from localsync._values.codec import SCALARS
@@ -19,6 +19,7 @@ from localsync._values.missing import MISSING
 T = TypeVar("T")
 Edit: TypeAlias = Mapping[str, Any] | Callable[[T], object]
 
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
@@ -77,6 +78,8 @@ def check_edit(edit: object) -> None:
 
 
 def check_sync(function: object, rule: str) -> None:
+    if type(function) is FunctionType and not function.__code__.co_flags & _ASYNC:
+        return
     if not callable(function):
         raise TypeError(f"{rule}, not {type(function).__name__}")
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):

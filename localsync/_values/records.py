@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from localsync._errors import InvalidRowError
-from localsync._values.codec import Fault, decode, encode, encode_ordinary
+from localsync._values.codec import DOLLAR, Fault, decode, decode_ordinary, encode, encode_ordinary
 from localsync._values.drafts import Edit, any_field_changed, call_sync, refuse_new_row, with_fields
 from localsync._values.equality import attributes
 from localsync._values.keys import Key, KeyFields, key_of, make_key
@@ -84,6 +84,11 @@ class Shape:
 
     def read(self, key: Key, record: Record) -> Any:
         """A new row for a user to hold."""
+        if self.schema is None and DOLLAR not in record.text:
+            try:
+                return decode_ordinary(record.text)
+            except Exception:
+                pass
         try:
             row = decode(record.text)
             if type(row) is not dict:

@@ -61,7 +61,9 @@ async def until_queued(folder, count):
 
 def resources(folder):
     """The threads, descriptors and lock files that exist now."""
-    threads = [each for each in threading.enumerate() if not each.name.startswith(("asyncio", "uvloop"))]
+    threads = [
+        each for each in threading.enumerate() if not each.name.startswith(("asyncio", "uvloop"))
+    ]
     return threads, sorted(os.listdir("/dev/fd")), lock_files(folder)
 
 
