@@ -15,8 +15,8 @@ from localsync._query.functions import FUNCTIONS, walk
 from localsync._values.codec import encode
 from localsync._values.missing import MISSING
 from localsync._values.order import identity
+from localsync._values.records import Row as Row
 
-Row: TypeAlias = dict[str, Any]
 Evaluate: TypeAlias = Callable[[Row], Any]
 
 AGGREGATES = frozenset({"count", "sum", "avg", "min", "max"})

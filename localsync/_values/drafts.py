@@ -63,7 +63,8 @@ def changed_fields(
 def any_field_changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
     """It looks at the numbers and strings first, which mostly settles it."""
     for name, new in after.items():
-        if (type(new) is int or type(new) is str) and before.get(name) != new:
+        old, kind = before.get(name), type(new)
+        if (kind is int or kind is str) and (type(old) is not kind or old != new):
             return True
     return bool(changed_fields(before, after))
 

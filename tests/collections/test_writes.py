@@ -196,3 +196,9 @@ async def test_a_rerun_sees_the_callers_context_variables(behind, mode):
     with decimal.localcontext(prec=2):
         write = todos.update(1, lambda row: row.update(third=decimal.Decimal(1) / 3))
     assert str((await write)["third"]) == "0.33"
+
+
+async def test_a_value_that_refuses_comparison_can_be_overwritten(db):
+    todos = await db.collection("todos")
+    await todos.put({"id": 1, "n": decimal.Decimal("sNaN")})
+    assert await todos.update(1, {"n": 1}) == {"id": 1, "n": 1}
