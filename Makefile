@@ -18,7 +18,8 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 stress: $(VENV)/.test
-	$(BIN)/pytest -q -n 3 -rP --stress --timeout 3600 tests/schedules e2e/chaos e2e/closure e2e/faults
+	$(BIN)/pytest -q -n 3 --dist worksteal -rP --stress --timeout 3600 \
+		tests/schedules e2e/chaos e2e/closure e2e/faults
 
 mutants: $(VENV)/.test
 	$(BIN)/python -m tests.mutants $(ARGS)
