@@ -36,7 +36,8 @@ class Rows(Layers):
         self.phase: Phase = "idle"
         self.error: BaseException | None = None
         self.readable = False
-        self.closing = False
+        self.closing = 0
+        """How many calls of `close` have begun, less those that gave up."""
         self.waiting: OrderedDict[Op, None] = OrderedDict()
         """The writes to this collection that are not yet admitted, in call order."""
         self.fetching = asyncio.Lock()
@@ -156,15 +157,15 @@ class Rows(Layers):
 
     async def close(self) -> None:
         self.ledger.check_context()
-        self.closing = True
+        self.closing += 1
         self.mark_changed()
         self.ledger.publish()
         try:
             await self.ledger.until_settled(self)
         except BaseException:
-            self.closing = self.phase == "closed"
-            if self.phase == "loading" and self.ledger.retries:  # closing may have cut it short
-                self.loader = self.ledger.spawn(self._load())
+            self.closing -= 1
+            if not self.closing and self.phase == "loading" and self.ledger.retries:
+                self.loader = self.ledger.spawn(self._load())  # closing may have cut it short
             raise
         if self.happen("close"):
             del self.ledger.stores[self.name]
