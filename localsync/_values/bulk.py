@@ -9,10 +9,11 @@ from contextlib import contextmanager
 def collector_paused() -> Iterator[None]:
     """For a block that never awaits. Rows have no cycles, yet the garbage collector would go over
     them again and again while they are made, and double the time."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # whoever paused it, in any thread, is the one to resume it
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
