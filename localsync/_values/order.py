@@ -77,10 +77,19 @@ def identities(values: list[Any]) -> list[Any]:
 
 
 def thaw(key: Any) -> Any:
-    """An identity as a user's value, as far as that can be hashed."""
+    """An identity as a user's value, as far as one can stand for it in a dict."""
     if type(key) is tuple:
         return tuple(map(thaw, key))
-    return key.value if type(key) is Frozen and isinstance(key.value, Hashable) else key
+    if type(key) is not Frozen:
+        return key
+    if isinstance(key.value, set | frozenset):
+        return frozenset(thaw(identity(member)) for member in key.value)
+    if isinstance(key.value, datetime):
+        try:  # in their own zone, the two instants of a repeated hour are equal
+            return key.value.astimezone(UTC)
+        except OverflowError:
+            return key
+    return key.value if isinstance(key.value, Hashable) else key
 
 
 class Frozen:

@@ -6,6 +6,7 @@ import math
 import weakref
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -14,6 +15,7 @@ from localsync import F
 from tests.gates import HeldHandler, Rejected, answered
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+REPEATED = datetime(2024, 11, 3, 1, 30, tzinfo=ZoneInfo("America/New_York"))  # clocks went back
 
 
 @pytest.mark.parametrize(
@@ -139,3 +141,21 @@ async def test_results_are_private_copies_and_a_closed_live_query_is_freed():
     del live
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.parametrize(
+    ("values", "counts"),
+    [
+        ([REPEATED, REPEATED.replace(fold=1)], [1, 1]),
+        ([frozenset({1}), {1}], [2]),
+        ([{math.nan}, frozenset({float("nan")})], [2]),
+        ([datetime.min.replace(tzinfo=timezone(timedelta(hours=1)))] * 2, [2]),
+    ],
+)
+async def test_the_keys_of_changes_tell_groups_apart_as_the_query_does(values, counts):
+    rows, folded = localsync.memory_collection("rows"), {}
+    async with rows.group_by(at=F.at).agg(n=localsync.count()).live() as live:
+        live.subscribe(lambda changes: folded.update({c.key: c.row["n"] for c in changes}))
+        for key, value in enumerate(values):
+            await rows.put({"id": key, "at": value})
+    assert list(folded.values()) == counts
