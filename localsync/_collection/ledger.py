@@ -283,26 +283,23 @@ class Ledger(ABC):
     def check_wait(self, op: Op) -> None:
         """Refuse to let a handler wait for a write that waits for the handler."""
         self.check_context()
-        waiting = mine = handling.get()
-        while mine is not None and mine.handler_running:
-            if op in self._held_up_by(mine):
-                raise RuntimeError(
-                    "a handler cannot wait for its own write (as flush does), or for one behind "
-                    "it: they wait for the handler; use `await proposal.accept()`, or do not wait"
-                )
-            mine = mine.awaited_by if mine.awaiting else None
-        if waiting is not None:
-            op.awaited_by = waiting
+        mine = handling.get()
+        if mine is not None and op in _held_up_by(mine):
+            raise RuntimeError(
+                "a handler cannot wait for its own write (as flush does), or for one behind "
+                "it: they wait for the handler; use `await proposal.accept()`, or do not wait"
+            )
 
-    def _held_up_by(self, op: Op) -> set[Op]:
-        blocked = {op}
-        if op.phase == "deciding" and op.ledger is self:
-            behind = set(op.collections)
+    def behind(self, op: Op) -> list[Op]:
+        """The writes that cannot be admitted until this one's handler has decided."""
+        found = []
+        if op.phase == "deciding":
+            lines = set(op.collections)
             for other in itertools.dropwhile(lambda other: other is not op, self._waiting):
-                if not behind.isdisjoint(other.collections):
-                    blocked.add(other)
-                    behind.update(other.collections)
-        return blocked
+                if other is not op and not lines.isdisjoint(other.collections):
+                    found.append(other)
+                    lines.update(other.collections)
+        return found
 
     async def until_settled(self, rows: Rows | None = None) -> None:
         """Wait for the writes made so far, or until none uses `rows`: a rerun may come to."""
@@ -319,7 +316,7 @@ class Ledger(ABC):
         self.check_context()
         await self.until_settled()
         await self.until_reloaded()
-        failed = [op for op in list(self._failures) if not op.awaiting]
+        failed = [op for op in list(self._failures) if not op.awaited_by]
         for op in failed:
             op.log_failure()
             del self._failures[op]
@@ -343,3 +340,17 @@ class Ledger(ABC):
         """What streams raise when they end: nothing, unless the closure came from outside."""
         error = self.closed and self.closed()
         return error if error and error.reason != "explicit" else None
+
+
+def _held_up_by(first: Op) -> set[Op]:
+    """The writes that wait for this one's handler, directly or through other handlers."""
+    held: set[Op] = set()
+    handlers = deque([first])
+    while handlers:
+        op = handlers.popleft()
+        if op.handler_running and op not in held:
+            for other in op, *op.ledger.behind(op):
+                if other not in held:
+                    held.add(other)
+                    handlers += filter(None, other.awaited_by)
+    return held

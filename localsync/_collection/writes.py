@@ -44,9 +44,6 @@ class Op:
     handler_running = False
     error: BaseException | None = None
     settled = False
-    awaiting = 0
-    awaited_by: Op | None = None
-    """The write whose handler last began to wait for this one."""
     heard = False
     dropped = False
     logged = False
@@ -63,6 +60,8 @@ class Op:
         self.owner = owner
         """The collection that it was called on; None for a transaction."""
         self.handler = handler
+        self.awaited_by: list[Op | None] = []
+        """For each await under way, the write whose handler it is in, if any."""
         self._context = copy_context()
         self._held: list[tuple[Rows, list[Key]]] = []
         self._waiters: list[asyncio.Future[None]] = []
@@ -138,14 +137,14 @@ class Write(Generic[T_co]):
         op = self._op
         if not op.settled or op.ledger.reloads:
             op.ledger.check_wait(op)
-            op.awaiting += 1
+            op.awaited_by.append(waiter := handling.get())
             try:
                 while not op.settled:
                     yield from op.progress()
                 if op.ledger.reloads:
                     yield from op.ledger.until_reloaded().__await__()
             finally:
-                op.awaiting -= 1
+                op.awaited_by.remove(waiter)
         if op.error is not None:
             op.ledger.hear_failure(op)
             raise op.error

@@ -9,6 +9,7 @@ from localsync import (
     ConflictError,
     DuplicateKeyError,
     LocalSyncError,
+    NotReadyError,
     StorageError,
 )
 from tests.gates import Rejected, answered, outcome, table
@@ -202,3 +203,50 @@ async def test_a_cancelled_handler_fails_the_write_and_does_not_cancel_its_calle
     with pytest.raises(LocalSyncError, match="cancelled"):
         await todos.put({"id": 1})
     assert len(todos) == 0
+
+
+async def test_handlers_that_each_write_behind_the_other_are_answered(db):
+    def copy_to(name):
+        async def handler(proposal):
+            if proposal.changes[0].key == 1:
+                await stores[name].put({"id": 2})
+
+        return handler
+
+    stores = {n: await db.collection(n, on_write=copy_to(other)) for n, other in ("ab", "ba")}
+    writes = [store.put({"id": 1}) for store in stores.values()]
+    first, second = await answered(asyncio.gather(*map(outcome, writes)))
+    assert first == {"id": 1} and isinstance(second, RuntimeError)
+
+
+async def test_a_wait_that_a_handler_gave_up_is_no_deadlock(db):
+    async def wait_for_b(proposal):
+        await gave_up.wait()
+        await in_b
+
+    async def give_up_on_a(proposal):
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0):
+                await in_a
+        gave_up.set()
+        await log.put({"id": 1})
+
+    gave_up, log = asyncio.Event(), await db.collection("log")
+    a = await db.collection("a", on_write=wait_for_b)
+    b = await db.collection("b", on_write=give_up_on_a)
+    in_a, in_b = a.put({"id": 1}), b.put({"id": 2})
+    assert await answered(asyncio.gather(outcome(in_a), outcome(in_b))) == [{"id": 1}, {"id": 2}]
+
+
+async def test_a_close_given_up_does_not_undo_another(behind, desk, todos):
+    stored = await todos.export()
+    write = todos.put({"id": 99})
+    kept, given_up = (asyncio.ensure_future(todos.close()) for _ in range(2))
+    await behind.gates.quiet()
+    given_up.cancel()
+    await behind.gates.quiet()
+    desk.approve(0)
+    await answered(asyncio.gather(write, kept))
+    with pytest.raises(NotReadyError, match="closed"):
+        todos.insert({"id": 1})
+    assert behind.tool.raw_table("todos") == table(*stored, {"id": 99})
