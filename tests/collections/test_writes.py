@@ -202,3 +202,17 @@ async def test_a_value_that_refuses_comparison_can_be_overwritten(db):
     todos = await db.collection("todos")
     await todos.put({"id": 1, "n": decimal.Decimal("sNaN")})
     assert await todos.update(1, {"n": 1}) == {"id": 1, "n": 1}
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+async def test_a_bulk_write_leaves_the_garbage_collector_as_it_was(db, enabled):
+    todos = await db.collection("todos")
+    gc.enable() if enabled else gc.disable()
+    try:
+        await todos.put_many([{"id": 1}])
+        assert gc.isenabled() is enabled
+        with pytest.raises(ValueError, match="'id'"):
+            todos.put_many([{"no": "key"}])
+        assert gc.isenabled() is enabled
+    finally:
+        gc.enable()
