@@ -86,3 +86,11 @@ def _read_terminal(terminal):
 def plain_sql(path, script):
     with closing(sqlite3.connect(path)) as sql:
         sql.executescript(script)
+
+
+def fill_big(path, count):
+    plain_sql(
+        path,
+        f"""WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < {count})
+        INSERT INTO big SELECT i, json_object('id', i, 'pad', printf('%040d', i)) FROM n""",
+    )
