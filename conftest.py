@@ -1,6 +1,7 @@
 """What every test gets: a folder of its own, seeded properties, and a watch on the event loop."""
 
 import asyncio
+import signal
 
 import pytest
 from blockbuster import blockbuster_ctx
@@ -12,6 +13,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and our children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -16,7 +16,6 @@ START = """
 import asyncio, os, signal, sys, threading, warnings
 import localsync
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 warnings.filterwarnings("ignore", "This process .* is multi-threaded")
 """
 
