@@ -1,12 +1,12 @@
 """Durable, live collections that asyncio processes share on one machine."""
 
+from localsync._api.admin import DatabaseInfo, delete_database, list_databases
+from localsync._api.opening import connect
+from localsync._backends.sqlite.turns import Blockers
 from localsync._collection.collection import Collection
 from localsync._collection.events import Change
 from localsync._collection.memory import Sync, memory_collection
 from localsync._collection.writes import Write
-from localsync._database.admin import DatabaseInfo, delete_database, list_databases
-from localsync._database.opening import connect
-from localsync._database.turns import Blockers
 from localsync._errors import (
     AlreadyCommittedError,
     ConflictError,

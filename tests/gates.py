@@ -12,12 +12,12 @@ from contextlib import asynccontextmanager, closing
 import pytest
 
 import localsync
-from localsync._storage.worker import Worker
+from localsync._backends.sqlite.worker import Worker
 
 PATIENCE = 15
 """Seconds after which something that must happen counts as never happening."""
 
-_KINDS = {"Link.commit": "commit", "Link.read": "read"}
+_KINDS = {"Handles.commit": "commit", "Handles.read": "read"}
 _IDLE_TURNS = 12  # more turns of the loop than any chain of callbacks between two steps takes
 
 

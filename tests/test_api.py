@@ -5,13 +5,13 @@ import inspect
 import re
 
 import localsync
+from localsync._api.database import Database
+from localsync._api.upgrade import Upgrade
 from localsync._collection.handlers import Proposal
 from localsync._collection.index import Index
 from localsync._collection.live import Live
 from localsync._collection.memory import SourceBatch
 from localsync._collection.query import Query
-from localsync._database.database import Database
-from localsync._database.upgrade import Upgrade
 
 OWNERS = {"db": Database, "collection": localsync.Collection, "query": Query, "live": Live}
 OWNERS |= {"index": Index, "sync": localsync.Sync, "batch": SourceBatch}

@@ -59,7 +59,7 @@ async def test_a_writer_killed_between_its_commit_and_its_ring_is_followed(tabs,
     todos = await db.collection("todos")
     async with todos.changes() as stream:
         tab.run("""
-            from localsync._coordination import doorbell
+            from localsync._platform import doorbell
 
             doorbell.ring = lambda *args, **options: os.kill(os.getpid(), signal.SIGKILL)
             await todos.insert({"id": 1})

@@ -8,7 +8,7 @@ import pytest
 
 import localsync
 from e2e.connections.support import HOLD_A_WRITE, OPEN, SUPPORT, is_stopped
-from localsync._database import turns
+from localsync._backends.sqlite import turns
 from tests.connections.support import (
     contents,
     eventually,
@@ -128,7 +128,7 @@ async def test_a_deletes_caller_that_resumes_late_leaves_the_new_database_alone(
     await seed()
     tab = await tabs.start(SUPPORT)
     delete = tab.run("""
-        from localsync._coordination.folder import Ticket
+        from localsync._names.folder import Ticket
 
         drop = Ticket.drop
 

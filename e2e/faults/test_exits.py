@@ -155,7 +155,7 @@ def test_a_forked_child_is_refused_with_the_fix_and_can_use_other_databases(fold
 def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
     lines = output_of("""
         import logging, selectors
-        from localsync._storage.worker import Worker
+        from localsync._backends.sqlite.worker import Worker
 
         async def main():
             async with localsync.connect("app") as db:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import click
 
+from localsync._api.admin import delete_database, list_databases
+from localsync._backends.sqlite.turns import Blockers
 from localsync._cli import arguments, stored
 from localsync._cli.client import Row, connected
 from localsync._cli.rowfile import RowFile
@@ -25,10 +27,8 @@ from localsync._cli.terminal import (
     show_table,
     tell,
 )
-from localsync._database.admin import delete_database, list_databases
-from localsync._database.place import locate
-from localsync._database.turns import Blockers
 from localsync._errors import ConnectionClosedError, CorruptDatabaseError, DatabaseNotFoundError
+from localsync._names.paths import locate
 from localsync._storage import files, scan
 from localsync._storage.layout import check_store_name
 from localsync._values.codec import decode

@@ -58,14 +58,14 @@ class Touch:
 
     def __init__(self, rows: Rows) -> None:
         self.base = rows.state
-        self.key_fields = rows.shape.key
+        self.key_fields = rows.codec.key
         self.reads: dict[Key, Record | None] = {}
         self.writes: dict[Key, Record | None] = {}
         self.scanned = False
 
     def holds(self, rows: Rows, state: int, *layers: Changes) -> bool:
         """Whether the run would read the same in `state`, where `layers` lie on `committed`."""
-        if self.key_fields is not rows.shape.key:
+        if self.key_fields is not rows.codec.key:
             return False
         if self.scanned:
             return self.base == state
@@ -159,7 +159,7 @@ class Attempt:
         """Leave alone each row whose fields this would only put in another order."""
         for rows, touch in self.touches.items():
             for key, new in list(touch.writes.items()):
-                if (old := touch.reads[key]) and new and rows.shape.reordered(key, old, new):
+                if (old := touch.reads[key]) and new and rows.codec.reordered(key, old, new):
                     self.write(rows, {key: old})
 
     @contextmanager

@@ -91,8 +91,8 @@ class Collection(Queryable[T], Mapping[Any, T]):
         else:
             record = rows.lookup(self._key(key))
         if record is None:
-            raise KeyNotFoundError(f"{rows.shape.describe(key)} has no row")
-        row: T = rows.shape.read(key, record)
+            raise KeyNotFoundError(f"{rows.codec.describe(key)} has no row")
+        row: T = rows.codec.read(key, record)
         return row
 
     def __contains__(self, key: object) -> bool:
@@ -131,7 +131,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             finally:
                 rows.release([key])
                 rows.ledger.publish()
-        return None if record is None else rows.shape.read(key, record)
+        return None if record is None else rows.codec.read(key, record)
 
     async def export(self) -> list[T]:
         """The committed rows, in key order."""
@@ -139,7 +139,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         await rows.preload()
         records = await rows.ledger.export(rows)
         keys = sorted(records, key=sort_key)
-        return [rows.shape.read(key, record) for key in keys if (record := records[key])]
+        return [rows.codec.read(key, record) for key in keys if (record := records[key])]
 
     def query(self) -> Query[T]:
         """The query of all its rows. `where`, `order_by` and the rest also start one."""
@@ -156,7 +156,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
     def _key(self, key: object) -> Key:
         """A key to look up. `True` and `1.0` would find the row of `1`, and are not keys."""
         try:
-            return self._rows.shape.check_key(key)
+            return self._rows.codec.check_key(key)
         except InvalidRowError:
             return MISSING
 
@@ -181,12 +181,12 @@ class Collection(Queryable[T], Mapping[Any, T]):
         draft in place. It runs again if the row was stale, so it must have no side effects.
         `default` is the row to edit when the key is absent.
         """
-        key = self._rows.shape.check_key(key)
+        key = self._rows.codec.check_key(key)
         return self._submit(key, operations.update(self._rows, key, edit, default))
 
     def delete(self, key: Any, *, missing_ok: bool = False) -> Write[None]:
         """Remove a row. Awaiting raises `KeyNotFoundError` if there is none, unless that is ok."""
-        key = self._rows.shape.check_key(key)
+        key = self._rows.codec.check_key(key)
         return self._submit(key, operations.delete(self._rows, key, missing_ok=missing_ok))
 
     def clear(self) -> Write[None]:
@@ -196,7 +196,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
     def replace(self, rows: Iterable[T]) -> Write[None]:
         """Make these the only rows, atomically. This shows when it commits, and has no handler."""
         own = self._rows
-        records = operations.replacement(own.shape, rows)
+        records = operations.replacement(own.codec, rows)
         if running.attempt is not None:
             return self._submit(None, operations.replace(own, records))
         if not own.ledger.commits:
@@ -227,7 +227,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         check_sync(listener, "a listener must be a plain function")
 
         def hear(delta: Delta | None) -> None:
-            if changes := describe(self._rows.shape, delta):
+            if changes := describe(self._rows.codec, delta):
                 listener(changes)
 
         return self._listen(hear, committed, initial)
@@ -237,7 +237,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         self, *, committed: bool = False, initial: bool = False
     ) -> AsyncIterator[AsyncIterator[list[Change[T]]]]:
         """What `subscribe` hears, to iterate over. A slow reader gets it merged by key."""
-        stream: Stream[T] = Stream(self._rows.shape)
+        stream: Stream[T] = Stream(self._rows.codec)
         unsubscribe = self._listen(stream._hear, committed, initial)
         forget = self._rows.on_end(stream._end)
         try:
@@ -272,8 +272,8 @@ class Collection(Queryable[T], Mapping[Any, T]):
 
 
 def _snapshot(collection: Collection[T]) -> Iterator[tuple[Key, T]]:
-    shape, records = collection._rows.shape, collection._rows.scan().records.copy()
-    return ((key, shape.read(key, record)) for key, record in records.items())
+    codec, records = collection._rows.codec, collection._rows.scan().records.copy()
+    return ((key, codec.read(key, record)) for key, record in records.items())
 
 
 class _Items(ItemsView[Any, T]):

@@ -5,13 +5,12 @@ listener hear the same history.
 """
 
 import asyncio
-import logging
 import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-log = logging.getLogger("localsync")
+from localsync._log import log
 
 
 class Dispatcher(threading.local):

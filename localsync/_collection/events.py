@@ -5,14 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from localsync._collection.dispatch import dispatcher, log
+from localsync._collection.dispatch import dispatcher
 from localsync._collection.layers import UNSEEN
 from localsync._errors import InvalidRowError
+from localsync._log import log
 from localsync._query.table import Delta
 from localsync._values.bulk import collector_paused
 from localsync._values.drafts import changed_fields, check_sync
 from localsync._values.keys import Key
-from localsync._values.records import Record, Shape, same
+from localsync._values.records import Record, RowCodec, same
 from localsync._values.schemas import plain
 
 T = TypeVar("T")
@@ -51,30 +52,30 @@ def make_change(
 
 
 @collector_paused()
-def describe(shape: Shape, delta: Delta | None) -> list[Change[Any]]:
+def describe(codec: RowCodec, delta: Delta | None) -> list[Change[Any]]:
     """A delta as private rows; None is a reset. A row that cannot be read counts as absent."""
     if delta is None:
-        return [Change(shape.store, "reset", None, None, None, {})]
+        return [Change(codec.store, "reset", None, None, None, {})]
     changes = []
     for key, (old, new) in delta.items():
-        previous, before = (None, {}) if old is UNSEEN else _open(shape, key, old)
-        row, after = _open(shape, key, new)
+        previous, before = (None, {}) if old is UNSEEN else _open(codec, key, old)
+        row, after = _open(codec, key, new)
         if new is not None and row is None:
-            log.warning("%s cannot be read, so listeners see it as absent", shape.describe(key))
-        change = make_change(shape.store, key, previous, row, before, after)
+            log.warning("%s cannot be read, so listeners see it as absent", codec.describe(key))
+        change = make_change(codec.store, key, previous, row, before, after)
         if change.fields or old is UNSEEN:
             changes.append(change)
     return changes
 
 
-def _open(shape: Shape, key: Key, record: Record | None) -> tuple[Any, dict[str, Any] | None]:
+def _open(codec: RowCodec, key: Key, record: Record | None) -> tuple[Any, dict[str, Any] | None]:
     if record is None:
         return None, None
     try:
-        row = shape.read(key, record)
+        row = codec.read(key, record)
     except InvalidRowError:
         return None, None
-    return row, row if shape.schema is None else plain(row)
+    return row, row if codec.schema is None else plain(row)
 
 
 class Listeners(dict[object, Callable[[T], object]]):
@@ -105,8 +106,8 @@ class Listeners(dict[object, Callable[[T], object]]):
 class Stream(Generic[T]):
     """Changes to iterate over. While its reader is slow, it holds one change for each key."""
 
-    def __init__(self, shape: Shape) -> None:
-        self._shape = shape
+    def __init__(self, codec: RowCodec) -> None:
+        self._codec = codec
         self._merged: Delta = {}
         self._reset = False
         self._ended = False
@@ -118,8 +119,8 @@ class Stream(Generic[T]):
 
     async def __anext__(self) -> list[Change[T]]:
         while True:
-            changes = describe(self._shape, None) if self._reset else []
-            changes += describe(self._shape, self._merged)
+            changes = describe(self._codec, None) if self._reset else []
+            changes += describe(self._codec, self._merged)
             self._merged, self._reset = {}, False
             if changes:
                 return changes

@@ -13,7 +13,7 @@ from localsync._errors import AlreadyCommittedError, ConflictError, LocalSyncErr
 from localsync._query.table import Delta
 from localsync._values.drafts import changed_fields, with_fields
 from localsync._values.keys import Key
-from localsync._values.records import Record, Shape, same
+from localsync._values.records import Record, RowCodec, same
 
 if TYPE_CHECKING:
     from localsync._collection.rows import Rows
@@ -59,7 +59,7 @@ async def decide(op: Op, handler: Handler) -> None:
             rows: {key: (touch.reads[key], record) for key, record in touch.writes.items()}
             for rows, touch in op.attempt.touches.items()
         }
-        changes = [c for rows, delta in op.proposed.items() for c in describe(rows.shape, delta)]
+        changes = [c for rows, delta in op.proposed.items() for c in describe(rows.codec, delta)]
         op.handler_running, outcome = True, op.attempt.outcome
         await handler(Proposal(op, changes))
     except BaseException as error:
@@ -139,22 +139,22 @@ def vet(op: Op) -> None:
         for key, (old, new) in delta.items():
             final = attempt.read(rows, key, guess=True)
             newest = attempt.touches[rows].reads[key]
-            if attempt.error or not _as_proposed(rows.shape, key, old, new, newest, final):
+            if attempt.error or not _as_proposed(rows.codec, key, old, new, newest, final):
                 differing.append((rows, key))
     if differing:
         rows, key = differing[0]
         conflict = ConflictError(
-            f"{rows.shape.describe(key)} changed while the handler decided, so that the write no "
+            f"{rows.codec.describe(key)} changed while the handler decided, so that the write no "
             "longer does what it approved; nothing was stored, so make the write again"
         )
         conflict.__cause__ = attempt.error
         attempt.fail(conflict)
 
 
-def _as_proposed(shape: Shape, key: Key, *records: Record | None) -> bool:
+def _as_proposed(codec: RowCodec, key: Key, *records: Record | None) -> bool:
     if same(records[1], records[3]):
         return True
-    old, new, newest, final = (record and shape.data(key, record) for record in records)
+    old, new, newest, final = (record and codec.data(key, record) for record in records)
     if not isinstance(new, dict) or not isinstance(final, dict):
         return False
     fields = changed_fields(old if isinstance(old, dict) else {}, new)

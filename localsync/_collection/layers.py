@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from localsync._query.table import Delta, Table
 from localsync._values.keys import Key
-from localsync._values.records import Record, Shape, same
+from localsync._values.records import Record, RowCodec, same
 
 Changes: TypeAlias = Mapping[Key, Record | None]
 
@@ -29,10 +29,10 @@ def advance(state: int, serial: int) -> int:
 
 
 class Layers:
-    def __init__(self, shape: Shape, changed: dict[Any, None], *, on_demand: bool) -> None:
-        self.shape = shape
+    def __init__(self, codec: RowCodec, changed: dict[Any, None], *, on_demand: bool) -> None:
+        self.codec = codec
         self.on_demand = on_demand
-        self.view = Table(shape)
+        self.view = Table(codec)
         self.committed: dict[Key, Record | None] = {}
         self.complete = False
         self.pending: dict[Key, int] = {}

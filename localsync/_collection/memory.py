@@ -14,7 +14,7 @@ from localsync._collection.rows import Rows
 from localsync._errors import NotReadyError
 from localsync._query.expressions import Expr, index_nodes
 from localsync._values.keys import Key, KeyFields, key_fields
-from localsync._values.records import Record, Shape
+from localsync._values.records import Record, RowCodec
 
 T = TypeVar("T")
 Source: TypeAlias = Callable[["Sync"], Awaitable[object]]
@@ -23,8 +23,8 @@ Source: TypeAlias = Callable[["Sync"], Awaitable[object]]
 class SourceBatch:
     """Changes from a source, which are published together."""
 
-    def __init__(self, shape: Shape) -> None:
-        self._shape = shape
+    def __init__(self, codec: RowCodec) -> None:
+        self._codec = codec
         self._changes: dict[Key, Record | None] = {}
         self._truncated = False
         self._mark_ready = False
@@ -32,12 +32,12 @@ class SourceBatch:
 
     def put(self, row: Any) -> None:
         """Add a row, or overwrite the one with its key."""
-        key, record = self._shape.encode(row)
+        key, record = self._codec.encode(row)
         self._while_open()[key] = record
 
     def delete(self, key: Any) -> None:
         """Remove a row, if it is there."""
-        self._while_open()[self._shape.check_key(key)] = None
+        self._while_open()[self._codec.check_key(key)] = None
 
     def truncate(self, *, mark_ready: bool = True) -> None:
         """Drop the committed rows and this batch so far, and by default become ready with it."""
@@ -59,7 +59,7 @@ class Sync:
     @contextmanager
     def batch(self) -> Iterator[SourceBatch]:
         """Gather changes. They are published whole on exit, and dropped on an exception."""
-        batch = SourceBatch(self._rows.shape)
+        batch = SourceBatch(self._rows.codec)
         try:
             yield batch
         finally:
@@ -193,7 +193,7 @@ def memory_collection(
         raise TypeError(f"source must be an `async def` of one argument, not {source!r}")
     check_handler(on_write)
     ledger = _MemoryLedger(source)
-    rows = ledger.stores[name] = Rows(ledger, Shape(name, key_fields(key), schema), on_write)
+    rows = ledger.stores[name] = Rows(ledger, RowCodec(name, key_fields(key), schema), on_write)
     rows.complete = True
     for node in index_nodes(indexes):
         rows.view.index(node)

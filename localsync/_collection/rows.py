@@ -15,7 +15,7 @@ from localsync._collection.status import TRANSITIONS, Event, Phase, Status, show
 from localsync._errors import InvalidRowError, NotReadyError
 from localsync._query.table import Delta, Table
 from localsync._values.keys import Key
-from localsync._values.records import Record, Shape
+from localsync._values.records import Record, RowCodec
 
 if TYPE_CHECKING:
     from localsync._collection.handlers import Handler
@@ -27,10 +27,10 @@ class Rows(Layers):
     dispatcher = dispatcher
 
     def __init__(
-        self, ledger: Ledger, shape: Shape, on_write: Handler | None, *, on_demand: bool = False
+        self, ledger: Ledger, codec: RowCodec, on_write: Handler | None, *, on_demand: bool = False
     ) -> None:
-        super().__init__(shape, ledger.changed, on_demand=on_demand)
-        self.name = shape.store
+        super().__init__(codec, ledger.changed, on_demand=on_demand)
+        self.name = codec.store
         self.ledger = ledger
         self.on_write = on_write
         self.phase: Phase = "idle"
@@ -64,7 +64,7 @@ class Rows(Layers):
         attempt = running.attempt
         if attempt is not None and attempt.op.ledger is self.ledger:
             try:
-                return attempt.read(self, self.shape.check_key(key))
+                return attempt.read(self, self.codec.check_key(key))
             except InvalidRowError:  # it is no key, so SQLite must not be asked for its row
                 attempt.touch(self)
                 return None

@@ -23,7 +23,7 @@ class Run:
         # The sides of a join load one after another, and must then show one moment.
         self._follows = live or pipeline.has_join
         self._pull = pipeline.assemble(self._open_source, once=not self._follows)
-        self.typed = any(rows.shape.schema for rows, _ in self.sources)
+        self.typed = any(rows.codec.schema for rows, _ in self.sources)
 
     def _open_source(self, rows: Rows, head: Head) -> Source:
         source = Source(rows.view, head)

@@ -147,7 +147,7 @@ class Subset(Source):
             self.hear(unchanged)
             return
         # A row under a pending write is needed even if it does not show: the write may fail.
-        rows, matches = self._rows, self.head.matches(self.table.shape, unchanged)
+        rows, matches = self._rows, self.head.matches(self.table.codec, unchanged)
         rows.learn({key: page[key] for key in unchanged if key in matches or key in rows.pending})
         self._hear_current(set(matches))
         rows.ledger.publish()

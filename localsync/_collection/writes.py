@@ -8,8 +8,8 @@ from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from localsync._collection.attempt import Attempt, Outcome
-from localsync._collection.dispatch import log
 from localsync._errors import ConflictError
+from localsync._log import log
 from localsync._values.keys import Key
 from localsync._values.records import Record
 

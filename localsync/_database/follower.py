@@ -5,11 +5,11 @@ import asyncio
 import anyio
 
 from localsync._collection.attempt import Needs
-from localsync._collection.dispatch import log
 from localsync._collection.rows import Rows
-from localsync._coordination.doorbell import ATTENTION, Doorbell
 from localsync._database.replica import Replica
 from localsync._errors import ConnectionClosedError, StorageError
+from localsync._log import log
+from localsync._platform.doorbell import ATTENTION, Doorbell
 
 # A regular look covers lost rings, plain SQLite tools and removed files. With no doorbell it is
 # all there is.

@@ -12,23 +12,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from localsync._backends.sqlite.handles import Handles
 from localsync._collection import operations
 from localsync._collection.attempt import Needs
 from localsync._collection.layers import UNSEEN
 from localsync._collection.ledger import Ledger
 from localsync._collection.replay import Batch
 from localsync._collection.rows import Rows
-from localsync._database import forks
 from localsync._database.committer import Committer
-from localsync._database.link import Link
 from localsync._database.selection import Selection, select
 from localsync._errors import CloseReason, ConnectionClosedError, StorageError, closed_error
+from localsync._platform import forks
 from localsync._query.nodes import Node
 from localsync._query.sources import Head
 from localsync._storage import tables
 from localsync._storage.columns import index_definitions
 from localsync._storage.layout import Catalog, Logged, Store, check_key
-from localsync._storage.log import News, Request, StoreNews, read_news
+from localsync._storage.news import News, Request, StoreNews, read_news
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 
 class Replica(Ledger):
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Handles) -> None:
         super().__init__()
         self.loop = asyncio.get_running_loop()
         self.link = link
@@ -105,9 +105,9 @@ class Replica(Ledger):
     def missing_definition(self, rows: Rows) -> Store | None:
         """The store as this collection needs it, unless it is known to be so."""
         stored, indexes = self.catalog.get(rows.name), self.indexes.get(rows.name, {})
-        if stored and stored.key == rows.shape.key and indexes.keys() <= stored.indexes.keys():
+        if stored and stored.key == rows.codec.key and indexes.keys() <= stored.indexes.keys():
             return None
-        return Store(rows.shape.key, dict(indexes))
+        return Store(rows.codec.key, dict(indexes))
 
     def committed(self, batch: Batch, news: News, head: int) -> None:
         self.apply(news)
@@ -129,7 +129,7 @@ class Replica(Ledger):
 
     async def load(self, rows: Rows) -> None:
         if stored := self.catalog.get(rows.name):
-            check_key(rows.name, stored.key, rows.shape.key)
+            check_key(rows.name, stored.key, rows.codec.key)
         await self.define(rows)
         if not rows.on_demand:
             await self.refresh(Needs(whole=set() if rows.complete else {rows}))
@@ -246,5 +246,5 @@ class Replica(Ledger):
             self.catalog[name] = replace(store, indexes={**known.indexes, **store.indexes})
             if name in self._assumed_keys and (rows := self.stores.get(name)):
                 self._assumed_keys.remove(name)
-                if rows.shape.key != store.key:
-                    rows.shape.key = store.key
+                if rows.codec.key != store.key:
+                    rows.codec.key = store.key

@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from localsync._backends.sqlite.worker import Worker
 from localsync._collection.attempt import Needs
 from localsync._collection.rows import Rows
 from localsync._query.ranks import Rank
 from localsync._query.sources import Head, Plan
-from localsync._storage.log import News, read_news
+from localsync._storage.news import News, read_news
 from localsync._storage.search import Search
-from localsync._storage.worker import Worker
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
@@ -87,7 +87,7 @@ class Selection:
 @asynccontextmanager
 async def select(replica: Replica, rows: Rows, head: Head) -> AsyncIterator[Selection]:
     replica.check_open()
-    search = Search(rows.shape, head, replica.catalog[rows.name].indexes)
+    search = Search(rows.codec, head, replica.catalog[rows.name].indexes)
     async with AsyncExitStack() as stack:
         lending = replica.link.readers.lend()
         reader = await replica.guarded(lambda: stack.enter_async_context(lending))

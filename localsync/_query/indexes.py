@@ -8,7 +8,7 @@ from sortedcontainers import SortedList
 from localsync._query.nodes import Node
 from localsync._values.keys import Key
 from localsync._values.order import Kind, sort_key
-from localsync._values.records import Record, Shape
+from localsync._values.records import Record, RowCodec
 
 Delta: TypeAlias = dict[Key, tuple[Record | None, Record | None]]
 """Key -> (old, new), where None is "no row"."""
@@ -33,9 +33,9 @@ def entry(value: Any, key: Key) -> Edge:
 
 
 class OrderedIndex:
-    def __init__(self, node: Node, shape: Shape, records: Mapping[Key, Record]) -> None:
+    def __init__(self, node: Node, codec: RowCodec, records: Mapping[Key, Record]) -> None:
         self.node = node
-        self._shape = shape
+        self._codec = codec
         self._entries: SortedList[Edge] = SortedList()
         self.rebuild(records)
 
@@ -54,7 +54,7 @@ class OrderedIndex:
         entries.update(added)
 
     def value(self, key: Key, record: Record) -> Any:
-        return self.node.evaluate(self._shape.data(key, record))
+        return self.node.evaluate(self._codec.data(key, record))
 
     def keys(self, low: Edge, high: Edge, *, reverse: bool = False) -> Iterator[Key]:
         """The index must not change while this is read."""
@@ -64,4 +64,4 @@ class OrderedIndex:
         return max(0, self._entries.bisect_left(high) - self._entries.bisect_left(low))
 
     def _entry(self, key: Key, record: Record) -> Edge:
-        return entry(self.node.evaluate(self._shape.data(key, record)), key)
+        return entry(self.node.evaluate(self._codec.data(key, record)), key)

@@ -48,7 +48,7 @@ def hand_out(value: Any) -> Any:
     """A private copy, with stored rows in their schema's class."""
     kind = type(value)
     if kind is Fields:
-        return value.shape.read(value.key, Record(value.text))
+        return value.codec.read(value.key, Record(value.text))
     if kind is dict:
         if _IMMUTABLE.issuperset(map(type, value.values())):
             return value.copy()
@@ -74,7 +74,7 @@ def alike(a: Any, b: Any) -> bool:
         return a is b
     if kind is str or kind is int:
         return bool(a == b)
-    if kind is Fields and (a.text == b.text or a.shape.schema is None):
+    if kind is Fields and (a.text == b.text or a.codec.schema is None):
         return bool(a.text == b.text)
     if isinstance(a, dict):
         return alike([*a, *a.values()], [*b, *b.values()])

@@ -17,7 +17,7 @@ from localsync._query.planner import plan
 from localsync._query.ranks import Rank, Ranker, Term, ranker
 from localsync._query.table import Table
 from localsync._values.keys import Key
-from localsync._values.records import Record, Shape
+from localsync._values.records import Record, RowCodec
 
 _COMBINATIONS = 256  # of the values of several `is_in`, that a live query may be listed under
 
@@ -49,9 +49,9 @@ class Head:
                 combinations *= len(test.values)
         return chosen
 
-    def matches(self, shape: Shape, records: Mapping[Key, Record | None]) -> Changes:
+    def matches(self, codec: RowCodec, records: Mapping[Key, Record | None]) -> Changes:
         """An item for each row that matches."""
-        data, rank = shape.data, self.rank
+        data, rank = codec.data, self.rank
         rows = (
             (key, record.data or data(key, record)) for key, record in records.items() if record
         )
@@ -115,7 +115,7 @@ class Source:
         return changes
 
     def hear(self, records: Mapping[Key, Record | None]) -> None:
-        matches = self.head.matches(self.table.shape, records)
+        matches = self.head.matches(self.table.codec, records)
         if self._members is None:
             self._changes |= dict.fromkeys(records) | matches
             return
@@ -170,14 +170,14 @@ class Source:
             if access.keys is not records:
                 records = {key: records[key] for key in access.keys}
             self.plan = Plan(access.index, len(records))
-            self._replace(head.matches(table.shape, records), None)
+            self._replace(head.matches(table.codec, records), None)
             self._members = None
             return
         assert head.rank is not None
         members = self._members = self._members or {}
         examined, frontier, self._frontier, self._resume = 0, None, None, START
         for key in access.keys:
-            row = table.shape.data(key, table.records[key])
+            row = table.codec.data(key, table.records[key])
             if frontier is not None and head.rank(key, row) > frontier:
                 self._frontier = frontier
                 break

@@ -10,7 +10,7 @@ from localsync._query.narrowing import Points
 from localsync._query.nodes import Node
 from localsync._values.keys import Key
 from localsync._values.order import identity
-from localsync._values.records import Record, Shape, same
+from localsync._values.records import Record, RowCodec, same
 
 
 class Watcher(Protocol):
@@ -32,8 +32,8 @@ class _Route:
 class Table:
     """Records by key. Changes gather until `take_delta`, so observers see only net effects."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, codec: RowCodec) -> None:
+        self.codec = codec
         self.records: dict[Key, Record] = {}
         self.indexes: dict[str, OrderedIndex] = {}
         self._before: dict[Key, Record | None] = {}
@@ -48,7 +48,7 @@ class Table:
 
     def index(self, node: Node) -> OrderedIndex:
         if node.signature not in self.indexes:
-            self.indexes[node.signature] = OrderedIndex(node, self.shape, self.records)
+            self.indexes[node.signature] = OrderedIndex(node, self.codec, self.records)
         return self.indexes[node.signature]
 
     def write(self, changes: Mapping[Key, Record | None], *, quiet: bool = False) -> None:
@@ -117,7 +117,7 @@ class Table:
         for route in self._routes.values():
             for key, versions in delta.items():
                 for record in filter(None, versions):
-                    row = self.shape.data(key, record)
+                    row = self.codec.data(key, record)
                     value = tuple([identity(part(row)) for part in route.parts])
                     for watcher in route.watchers.get(value, ()):
                         news.setdefault(watcher, {})[key] = versions[1]

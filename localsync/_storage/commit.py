@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from localsync._storage import layout, tables
-from localsync._storage.log import News, Request, head, read_news
+from localsync._storage.log import head
+from localsync._storage.news import News, Request, read_news
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from localsync._storage.worker import error_code, open_sqlite
+from localsync._storage.connection import error_code, open_sqlite
 
 # What can keep SQLite from closing a database in order. None of it must stand in a delete's way.
 _BROKEN = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)

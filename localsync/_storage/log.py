@@ -1,100 +1,44 @@
 """Reading the change log, which is the truth about what other processes did."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
-from localsync._storage import tables
-from localsync._storage.layout import Catalog, Logged, read_catalog
-from localsync._values.keys import Key, from_column
-from localsync._values.records import Record
+from localsync._storage.layout import read_catalog
 
-
-class Follower(Protocol):
-    """Whatever follows one store. One that is not on demand is sent the store whole."""
-
-    on_demand: bool
+Entry: TypeAlias = tuple[int, int, str, object]
+"""A position, a `Logged` kind, a store, and a key as its column holds it."""
 
 
 @dataclass(slots=True)
-class Request:
-    """What a connection asks of a snapshot."""
+class Tail:
+    """What the log says happened after a position."""
 
-    cursor: int
-    """The last entry of the log that it has applied."""
-    followed: Callable[[], Mapping[str, Follower]]
-    """It is called once the snapshot has begun, so a store that is followed only later is loaded
-    from a snapshot that is no older."""
-    keys: Mapping[str, Collection[Key]] = field(default_factory=dict)
-    whole: Collection[str] = ()
-
-
-@dataclass(slots=True)
-class StoreNews:
-    entries: list[tuple[int, int, Key]] = field(default_factory=list)
-    """(seq, kind, key) of each change since the cursor, or since the reset."""
-    values: dict[Key, Record | None] = field(default_factory=dict)
-    """The rows that changed or were asked for, as they are in the snapshot."""
-    reset: int | None = None
-    """The point in the log up to which any row may have changed."""
-    whole: dict[Key, Record] | None = None
-
-
-@dataclass(slots=True)
-class News:
-    start: int
     head: int
-    stores: dict[str, StoreNews] = field(default_factory=dict)
-    catalog: Catalog | None = None
-    """Given when the list of stores may have changed."""
-    followed: Mapping[str, Follower] = field(default_factory=dict)
-    """Whom it was read for."""
+    """The position of its last entry."""
+    entries: Sequence[Entry] = ()
+    """In order. They are complete for every store that is not `lost`, and have none that is."""
+    lost: frozenset[str] = frozenset()
+    """The stores in which any row may have changed, since their entries are gone."""
+    gap: bool = False
+    """Whether any entry is gone, so that the list of stores may have changed unannounced."""
 
 
 def head(sql: sqlite3.Connection) -> int:
-    [(seq,)] = sql.execute("SELECT coalesce(max(seq), 0) FROM _localsync_log")
-    return int(seq)
+    [(position,)] = sql.execute("SELECT coalesce(max(seq), 0) FROM _localsync_log")
+    return int(position)
 
 
-def read_news(sql: sqlite3.Connection, request: Request) -> News:
-    """What happened since the cursor, and the rows asked for. The caller holds a transaction."""
-    cursor = request.cursor
+def read_tail(sql: sqlite3.Connection, cursor: int) -> Tail:
+    """The log after the position `cursor`. The caller holds a transaction."""
     entries = sql.execute(
-        "SELECT seq, kind, store, key FROM _localsync_log WHERE seq >= ?", [cursor]
+        "SELECT seq, kind, store, key FROM _localsync_log WHERE seq >= ? ORDER BY seq", [cursor]
     ).fetchall()
-    news = News(cursor, entries[-1][0] if entries else head(sql))
-    if news.head == cursor and not (request.keys or request.whole):
-        return news
-    followed = news.followed = request.followed()
-    stores = news.stores
-    if news.head != cursor and (not entries or entries[0][0] != cursor):
-        # The cursor's entry was trimmed away, or the file was restored to an earlier state.
-        news.catalog = read_catalog(sql)
-        stores.update({name: StoreNews(reset=news.head) for name in followed})
-    else:
-        for seq, kind, name, key in entries[1:]:
-            if kind == Logged.DEFINE:
-                news.catalog = news.catalog or read_catalog(sql)
-            elif name in followed and kind == Logged.RESET:
-                stores[name] = StoreNews(reset=seq)
-            elif name in followed:
-                store = stores.get(name) or stores.setdefault(name, StoreNews())
-                store.entries.append((seq, kind, from_column(key)))
-    for name in (*request.keys, *request.whole):
-        stores.setdefault(name, StoreNews())
-    for name, store in stores.items():
-        keys = [*(key for _, _, key in store.entries), *request.keys.get(name, ())]
-        whole = name in request.whole or (store.reset is not None and not followed[name].on_demand)
-        if not store.entries and not _exists(sql, name):
-            store.values, store.whole = dict.fromkeys(keys), {} if whole else None
-        elif whole:
-            store.whole = tables.read_all(sql, name)
-            store.values = {key: store.whole.get(key) for key in keys}
-        else:
-            store.values = tables.read_keys(sql, name, keys)
-    return news
-
-
-def _exists(sql: sqlite3.Connection, store: str) -> bool:
-    return bool(sql.execute("SELECT 1 FROM _localsync_stores WHERE name = ?", [store]).fetchall())
+    end = entries[-1][0] if entries else head(sql)
+    if end == cursor:
+        return Tail(end)
+    if entries and entries[0][0] == cursor:
+        return Tail(end, entries[1:])
+    # The cursor's entry was trimmed away, or the file was restored to an earlier state.
+    return Tail(end, lost=frozenset(read_catalog(sql)), gap=True)

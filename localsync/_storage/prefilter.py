@@ -13,7 +13,7 @@ from localsync._query.nodes import Node
 from localsync._storage import columns
 from localsync._storage.columns import NULL, RANGES, UNSURE, Interval, Value
 from localsync._values.order import Kind
-from localsync._values.records import Shape
+from localsync._values.records import RowCodec
 
 # Within what SQLite 3.40 parses and binds.
 _MOST_LEVELS = 4
@@ -45,11 +45,11 @@ def other_kinds(kinds: Collection[int]) -> list[Interval]:
     return found
 
 
-def sees_nulls(shape: Shape, node: Node) -> bool:
+def sees_nulls(codec: RowCodec, node: Node) -> bool:
     """Whether a value in SQL is one in Python. A schema hides the fields that it does not know."""
-    if shape.schema is None:
+    if codec.schema is None:
         return True
-    known = shape.schema.fields
+    known = codec.schema.fields
     return node.op == "path" and len(node.value) == 1 and (known is None or node.value[0] in known)
 
 
@@ -75,8 +75,8 @@ def interval(span: Span) -> tuple[int, Interval | None]:
 
 
 class Prefilter:
-    def __init__(self, store: str, shape: Shape, indexes: Collection[str]) -> None:
-        self._store, self._shape, self._indexes = store, shape, indexes
+    def __init__(self, store: str, codec: RowCodec, indexes: Collection[str]) -> None:
+        self._store, self._codec, self._indexes = store, codec, indexes
         self._tests = self._points = self._visits = 0
 
     def is_indexed(self, part: Narrowing) -> bool:
@@ -120,16 +120,16 @@ class Prefilter:
                     if alike := [point for point in wanted if isinstance(point, cls)]:
                         intervals.append((min(alike), max(alike)))
         if Kind.NULL in kinds:
-            if not sees_nulls(self._shape, part.node):
+            if not sees_nulls(self._codec, part.node):
                 return None
             points.append(NULL)
-        if self._shape.schema is not None and (present := kinds - {Kind.NULL}):
+        if self._codec.schema is not None and (present := kinds - {Kind.NULL}):
             intervals += other_kinds(present if len(present) == 1 else ())
         self._tests += 1
         self._points += len(points)
         tests = [Sql(f"{column} IN ({', '.join('?' * len(points))})", points)]
         tests += [between(column, each) for each in intervals]
-        if Kind.NULL in kinds or self._shape.schema is not None:  # a default may fill it
+        if Kind.NULL in kinds or self._codec.schema is not None:  # a default may fill it
             tests.append(Sql(f"{column} IS NULL", []))
         return join("OR", tests)
 

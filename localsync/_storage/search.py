@@ -28,7 +28,7 @@ from localsync._storage.prefilter import (
 )
 from localsync._values.keys import Key, from_column, to_column
 from localsync._values.order import Kind
-from localsync._values.records import Record, Shape
+from localsync._values.records import Record, RowCodec
 
 _FEW = 2000
 # A key with a lone surrogate is a blob, so SQL sorts it apart from the other strings.
@@ -36,11 +36,11 @@ _ODD_KEYS = Sql("key BETWEEN ? AND ?", [b'{"$ls.str"', b'{"$ls.str#'])
 
 
 class Search:
-    def __init__(self, shape: Shape, head: Head, indexes: Collection[str]) -> None:
-        self._shape, self._head, self._indexes = shape, head, indexes
+    def __init__(self, codec: RowCodec, head: Head, indexes: Collection[str]) -> None:
+        self._codec, self._head, self._indexes = codec, head, indexes
         self._term = head.terms[0] if head.terms else None
         self._column = self._term and columns.column(self._term.node)
-        self._filter = Prefilter(shape.store, shape, indexes).condition(head.narrowing)
+        self._filter = Prefilter(codec.store, codec, indexes).condition(head.narrowing)
         self._waiting: deque[tuple[Sql, bool]] = deque()
         """The statements to run, each with whether its rows come in order."""
         self._cursor: sqlite3.Cursor | None = None
@@ -71,7 +71,7 @@ class Search:
                 self.close()
             elif ordered:
                 key = page[-1][0]
-                place = f"SELECT {self._column or 0} FROM {quote(self._shape.store)} WHERE key = ?"
+                place = f"SELECT {self._column or 0} FROM {quote(self._codec.store)} WHERE key = ?"
                 [(column,)] = sql.execute(place, [key]).fetchall() or [(UNSURE,)]
                 self.last = from_column(key), found[from_column(key)], column
         return found
@@ -87,7 +87,7 @@ class Search:
         if self.last is None or self._head.rank is None:
             return None
         key, record, column = self.last
-        rank = self._head.rank(key, row := self._shape.data(key, record))
+        rank = self._head.rank(key, row := self._codec.data(key, record))
         if self._term is None:
             return rank
         value = self._term.node.evaluate(row)
@@ -103,7 +103,7 @@ class Search:
         self.close()
         if self._term is None:
             return
-        value = self._term.node.evaluate(row := self._shape.data(key, record))
+        value = self._term.node.evaluate(row := self._codec.data(key, record))
         exact, name = self._ties_go_by_key(row), f"{self._column}"
         if is_null(value):  # null and missing tie, and the missing come second in SQL
             if not exact:
@@ -113,8 +113,8 @@ class Search:
                 self._add(Sql(f"{name} IS NULL AND key {sign} ?", [to_column(key)]))
         elif not exact and (near := columns.around(value)):
             self._add(between(name, near))
-        seen = is_null(value) and sees_nulls(self._shape, self._term.node)
-        if self._shape.schema is not None and not seen:
+        seen = is_null(value) and sees_nulls(self._codec, self._term.node)
+        if self._codec.schema is not None and not seen:
             for interval in other_kinds({columns.kind_of(value)}):
                 self._add(between(name, interval))
 
@@ -131,13 +131,13 @@ class Search:
 
     def _ties_go_by_key(self, row: Row) -> bool:
         """Whether SQL's order among rows with this one's column is the query's."""
-        if len(self._head.terms) > 1 or type(self._shape.key) is not str:
+        if len(self._head.terms) > 1 or type(self._codec.key) is not str:
             return False
         value = self._head.terms[0].node.evaluate(row)
         return is_null(value) or columns.is_exact(value)
 
     def _choose_statements(self, sql: sqlite3.Connection) -> None:
-        by_key = self._term is None and type(self._shape.key) is str
+        by_key = self._term is None and type(self._codec.key) is str
         if self._head.need is None or not (self._column or by_key):
             self._add(None)
         elif by_key:
@@ -148,12 +148,12 @@ class Search:
 
     def _is_selective(self, sql: sqlite3.Connection) -> bool:
         """Whether an index other than the order's leaves few enough rows for SQLite to sort."""
-        prefilter = Prefilter(self._shape.store, self._shape, self._indexes)
+        prefilter = Prefilter(self._codec.store, self._codec, self._indexes)
         ordering = self._term and self._term.node.signature
         for part in filter(prefilter.is_indexed, conjuncts(self._head.narrowing)):
             own = isinstance(part, Points | Span) and part.node.signature == ordering
             if not own and (test := prefilter.condition(part)):
-                rows = f"SELECT 1 FROM {quote(self._shape.store)} WHERE {test.text} LIMIT {_FEW}"
+                rows = f"SELECT 1 FROM {quote(self._codec.store)} WHERE {test.text} LIMIT {_FEW}"
                 [(count,)] = sql.execute(f"SELECT count(*) FROM ({rows})", test.values)
                 if count < _FEW:
                     return True
@@ -161,10 +161,10 @@ class Search:
 
     def _add_in_order(self, selective: bool) -> None:
         assert self._term is not None
-        term, name, typed = self._term, f"{self._column}", self._shape.schema is not None
+        term, name, typed = self._term, f"{self._column}", self._codec.schema is not None
         if selective:  # a `+` keeps SQLite off an index
             name = "+" + name
-        elif self._filter and columns.index_name(self._shape.store, term.node) in self._indexes:
+        elif self._filter and columns.index_name(self._codec.store, term.node) in self._indexes:
             self._filter = Sql("+" + self._filter.text, self._filter.values)
         direction = " DESC" if term.descending else ""
         by_key = f"key{direction}"
@@ -191,6 +191,6 @@ class Search:
     def _add(self, condition: Sql | None, order: str = "") -> None:
         parts = [part for part in (condition, self._filter) if part is not None]
         where = join("AND", parts)
-        text = tables.select(self._shape.store) + (f" WHERE {where.text}" if parts else "")
+        text = tables.select(self._codec.store) + (f" WHERE {where.text}" if parts else "")
         text += f" ORDER BY {order}" if order else ""
         self._waiting.append((Sql(text, where.values), bool(order)))

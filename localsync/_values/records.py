@@ -1,6 +1,6 @@
 """A row at rest, and the conversions between it and the rows that users hold."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any, TypeAlias
 
@@ -30,18 +30,24 @@ class Record(msgspec.Struct, eq=False, gc=False):
 
     text: bytes
     data: dict[str, Any] | None = None
-    """The row as queries see it, once one has asked. Use `Shape.data`."""
+    """The row as queries see it, once one has asked. Use `RowCodec.data`."""
 
 
 def same(a: Record | None, b: Record | None) -> bool:
     return a is b or (a is not None and b is not None and a.text == b.text)
 
 
+def each_row(rows: Iterable[object]) -> Iterable[object]:
+    if isinstance(rows, Mapping | str | bytes):
+        raise TypeError(f"expected an iterable of rows, not a {type(rows).__name__}")
+    return rows
+
+
 class Fields(dict[str, Any]):
     """What queries see of a stored row. It knows its text, to make users' copies from."""
 
-    __slots__ = ("key", "shape", "text")
-    shape: "Shape"
+    __slots__ = ("codec", "key", "text")
+    codec: "RowCodec"
     key: Key
     text: bytes
 
@@ -54,7 +60,7 @@ class Damaged(dict[str, Any]):
         self.problem = problem
 
 
-class Shape:
+class RowCodec:
     """What the rows of one store look like: their key fields and their schema."""
 
     def __init__(self, store: str, key: KeyFields, schema: Any = None) -> None:
@@ -103,7 +109,7 @@ class Shape:
             try:
                 row = self.read(key, record)
                 data = Fields(row if self.schema is None else self._plain(key, row, Plain()))
-                data.shape, data.key, data.text = self, key, record.text
+                data.codec, data.key, data.text = self, key, record.text
                 record.data = data
             except InvalidRowError as error:
                 record.data = Damaged(self._salvage(key, record), str(error))

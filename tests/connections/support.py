@@ -7,7 +7,7 @@ import threading
 from contextlib import closing, contextmanager
 
 import localsync
-from localsync._storage.worker import Worker
+from localsync._backends.sqlite.worker import Worker
 
 
 def raw(path, statement, *values):
@@ -84,7 +84,7 @@ class HeldCommits:
                 self._released.wait()
                 return function(*args)
 
-            if getattr(function, "__qualname__", "") == "Link.commit":
+            if getattr(function, "__qualname__", "") == "Handles.commit":
                 return run(worker, step)
             return run(worker, function, *args)
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import localsync
-from localsync._database import turns
+from localsync._backends.sqlite import turns
 from tests.connections.support import (
     HeldCommits,
     contents,

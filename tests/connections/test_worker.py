@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import localsync
-from localsync._storage.worker import Worker
+from localsync._backends.sqlite.worker import Worker
 
 
 @pytest.fixture

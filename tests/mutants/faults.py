@@ -99,7 +99,7 @@ FAULTS = [
     ),
     Fault(
         "a delete skips the queue",
-        "_database/turns.py",
+        "_backends/sqlite/turns.py",
         "await self._until_none(self._ticket.ahead)",
         'self._verb == "delete" or await self._until_none(self._ticket.ahead)',
         "tests/connections/test_admin.py e2e/connections/test_queue.py",
@@ -135,8 +135,8 @@ FAULTS = [
     Fault(
         "a gap in the log is ignored",
         "_storage/log.py",
-        "if news.head != cursor and (not entries or entries[0][0] != cursor):",
-        "if False:",
+        "if entries and entries[0][0] == cursor:",
+        "if True:",
         "tests/collections/test_listeners.py",
     ),
     Fault(

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import lock_descriptor, unlock_descriptor
 
-from localsync._coordination.descriptors import Descriptor
 from localsync._errors import LockTimeoutError
+from localsync._platform.descriptors import Descriptor
 
 
 class Lock:

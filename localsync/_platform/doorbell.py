@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from localsync._coordination.descriptors import Descriptor
+from localsync._platform.descriptors import Descriptor
 
 PREFIX = "bell-"
 COMMITTED = b"c"

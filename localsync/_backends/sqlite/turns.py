@@ -14,13 +14,13 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from localsync._collection.dispatch import log
-from localsync._coordination.folder import Ticket
-from localsync._database import forks
-from localsync._database.place import Place
+from localsync._backends.sqlite.worker import Worker
 from localsync._errors import CloseReason, LockTimeoutError
+from localsync._log import log
+from localsync._names.folder import Ticket
+from localsync._names.paths import DatabasePaths
+from localsync._platform import forks
 from localsync._storage.files import is_busy
-from localsync._storage.worker import Worker
 
 T = TypeVar("T")
 _REPORT_AFTER = 1.0
@@ -59,12 +59,12 @@ def check_timeout(timeout: object) -> None:
         raise ValueError(f"timeout must be zero or more seconds, not {timeout!r}")
 
 
-class Turn:
+class NameLock:
     """One request. Its steps run on `worker` and never wait there, so it can be cancelled."""
 
     def __init__(
         self,
-        place: Place,
+        place: DatabasePaths,
         worker: Worker,
         verb: str,
         timeout: float | None,

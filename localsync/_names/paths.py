@@ -13,7 +13,7 @@ _LONGEST_NAME = 200  # bytes; most file systems take 255, and SQLite adds suffix
 
 
 @dataclass(frozen=True)
-class Place:
+class DatabasePaths:
     name: str
     path: Path
     locks: Path
@@ -29,7 +29,7 @@ def resolve_directory(directory: Directory) -> Path:
     return Path(directory).expanduser().absolute()
 
 
-def locate(name: str, directory: Directory) -> Place:
+def locate(name: str, directory: Directory) -> DatabasePaths:
     is_path = isinstance(name, os.PathLike)
     if not is_path and not isinstance(name, str):
         raise TypeError(f"a database's name must be a str, not {name!r}")
@@ -40,4 +40,4 @@ def locate(name: str, directory: Directory) -> Place:
     if not name or "\0" in name or len(os.fsencode(name)) > _LONGEST_NAME:
         raise ValueError(f"a database's name must be 1 to {_LONGEST_NAME} bytes long, with no NUL")
     folder = resolve_directory(directory)
-    return Place(name, folder / (name + SUFFIX), folder / ".locks" / name)
+    return DatabasePaths(name, folder / (name + SUFFIX), folder / ".locks" / name)

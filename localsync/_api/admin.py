@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from localsync._collection.dispatch import log
-from localsync._database import forks
-from localsync._database.place import SUFFIX, Directory, locate, resolve_directory
-from localsync._database.turns import Blockers, Turn, check_timeout
+from localsync._backends.sqlite.turns import Blockers, NameLock, check_timeout
+from localsync._backends.sqlite.worker import Worker
 from localsync._errors import StorageError, VersionError
+from localsync._log import log
+from localsync._names.paths import SUFFIX, Directory, locate, resolve_directory
+from localsync._platform import forks
 from localsync._storage import files, layout
-from localsync._storage.readers import snapshot
-from localsync._storage.worker import Worker, open_sqlite
+from localsync._storage.connection import open_sqlite, snapshot
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ async def delete_database(
         raise TypeError(f"on_blocked must be a function of one argument, not {on_blocked!r}")
     worker = Worker(place.path)
     try:
-        turn = Turn(place, worker, "delete", timeout, on_blocked)
+        turn = NameLock(place, worker, "delete", timeout, on_blocked)
         async with turn.taken(only_if_used=True) as used:
             if not used:
                 return False

@@ -3,47 +3,19 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from types import TracebackType
 from typing import Literal, TypeAlias
 
-from localsync._database.awaitables import Deferred
-from localsync._database.database import Database
-from localsync._database.link import Link
-from localsync._database.place import Directory, Place, locate
-from localsync._database.turns import Turn, check_timeout
-from localsync._database.upgrade import Upgrade
+from localsync._api.connecting import Connecting
+from localsync._api.database import Database
+from localsync._api.upgrade import Upgrade
+from localsync._backends.sqlite.handles import Handles
+from localsync._backends.sqlite.turns import NameLock, check_timeout
 from localsync._errors import DatabaseNotFoundError, VersionError
+from localsync._names.paths import DatabasePaths, Directory, locate
 from localsync._storage import files, layout
 from localsync._values.codec import MAX_INT
 
 OnUpgrade: TypeAlias = Callable[[Upgrade], Awaitable[object]]
-
-
-class Connecting(Deferred[Database]):
-    """Await it for the database, or use `async with` to have that flushed and closed at the end."""
-
-    async def __aenter__(self) -> Database:
-        self._database = await self
-        return self._database
-
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        if self._database._replica.link.forked:
-            return
-        try:
-            if error is None:
-                await self._database.flush()
-        except BaseException as interruption:
-            error = interruption
-            raise
-        finally:
-            if error is not None and not isinstance(error, Exception):
-                self._database._replica.link.hurry()
-            await self._database.close()
 
 
 def connect(
@@ -80,7 +52,7 @@ def connect(
 
 @dataclass
 class _Opening:
-    place: Place
+    place: DatabasePaths
     version: int | None
     on_upgrade: OnUpgrade | None
     create: bool
@@ -88,9 +60,9 @@ class _Opening:
     timeout: float | None
 
     async def open(self) -> Database:
-        link = Link(self.place, self.timeout)
+        link = Handles(self.place, self.timeout)
         try:
-            turn = Turn(self.place, link.writer, "open", self.timeout)
+            turn = NameLock(self.place, link.writer, "open", self.timeout)
             async with turn.taken(only_if_used=not self.create) as used:
                 if not used:
                     self._check_may_create()
@@ -105,7 +77,7 @@ class _Opening:
             raise
         return Database(link, version)
 
-    async def _prepare(self, link: Link, turn: Turn) -> int:
+    async def _prepare(self, link: Handles, turn: NameLock) -> int:
         """Bring the file to the version asked for, and give that."""
         path, writer = self.place.path, link.writer
         if not await writer.run(files.size, path):

@@ -6,23 +6,23 @@ from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 
+from localsync._api.admin import DatabaseInfo, describe
+from localsync._api.awaitables import Deferred
+from localsync._backends.sqlite.handles import Handles
 from localsync._collection import operations
 from localsync._collection.attempt import Needs, running
 from localsync._collection.collection import Collection
-from localsync._collection.dispatch import log
 from localsync._collection.handlers import Handler, check_handler
 from localsync._collection.rows import Rows
 from localsync._collection.writes import Write
-from localsync._database.admin import DatabaseInfo, describe
-from localsync._database.awaitables import Deferred
 from localsync._database.follower import Follower
-from localsync._database.link import Link
 from localsync._database.replica import Replica
 from localsync._errors import CloseReason, StorageError
+from localsync._log import log
 from localsync._query.expressions import Expr, index_nodes
 from localsync._storage.layout import check_key, check_store_name
 from localsync._values.keys import KeyFields, key_fields
-from localsync._values.records import Shape
+from localsync._values.records import RowCodec
 
 T = TypeVar("T")
 Mode: TypeAlias = Literal["eager", "on-demand"]
@@ -41,7 +41,7 @@ _owners: set[asyncio.Task[None]] = set()
 class Database:
     """An open connection. `localsync.connect` makes it."""
 
-    def __init__(self, link: Link, version: int) -> None:
+    def __init__(self, link: Handles, version: int) -> None:
         self._version = version
         self._replica = Replica(link)
         self._collections: dict[str, Collection[Any]] = {}
@@ -128,8 +128,8 @@ class Database:
             check_key(name, stored.key, fields)
         if (rows := replica.stores.get(name)) is None:
             known = stored.key if stored else fields
-            shape = Shape(name, "id" if known is None else known, schema)
-            rows = Rows(replica, shape, on_write, on_demand=mode == "on-demand")
+            codec = RowCodec(name, "id" if known is None else known, schema)
+            rows = Rows(replica, codec, on_write, on_demand=mode == "on-demand")
             replica.add(rows, key_assumed=known is None)
             self._collections[name] = Collection(rows)
         else:
@@ -214,8 +214,8 @@ def _check_agrees(
     rows: Rows, key: KeyFields | None, schema: Any, mode: Mode | None, on_write: Handler | None
 ) -> None:
     for option, given, current in (
-        ("key", key, rows.shape.key),
-        ("schema", schema, rows.shape.schema and rows.shape.schema.cls),
+        ("key", key, rows.codec.key),
+        ("schema", schema, rows.codec.schema and rows.codec.schema.cls),
         ("mode", mode, "on-demand" if rows.on_demand else "eager"),
         ("on_write", on_write, rows.on_write),
     ):

@@ -15,9 +15,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import cast
 
-from localsync._coordination import doorbell
-from localsync._coordination.locks import Claim, Lock, is_claimed
 from localsync._errors import CloseReason
+from localsync._platform import doorbell
+from localsync._platform.locks import Claim, Lock, is_claimed
 
 
 def connected_pids(folder: Path) -> list[int]:

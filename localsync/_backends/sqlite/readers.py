@@ -1,24 +1,13 @@
 """The connections that read. They are apart from the writer's, so no read waits for its lock."""
 
 import asyncio
-import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from localsync._storage.worker import Worker
+from localsync._backends.sqlite.worker import Worker
 
 _MOST_LENT = 4
-
-
-@contextmanager
-def snapshot(sql: sqlite3.Connection) -> Iterator[None]:
-    """Make the reads inside see one point in the commit order."""
-    sql.execute("BEGIN")
-    try:
-        yield
-    finally:
-        sql.rollback()
 
 
 class Readers:

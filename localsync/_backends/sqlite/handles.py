@@ -8,27 +8,27 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from localsync._coordination import doorbell
-from localsync._coordination.folder import Lease, closure_asked
-from localsync._coordination.locks import Wait, WriteLock
-from localsync._database import forks
-from localsync._database.place import Place
+from localsync._backends.sqlite.readers import Readers
+from localsync._backends.sqlite.worker import Worker
 from localsync._errors import CloseReason, closed_error
+from localsync._names.folder import Lease, closure_asked
+from localsync._names.paths import DatabasePaths
+from localsync._platform import doorbell, forks
+from localsync._platform.locks import Wait, WriteLock
 from localsync._storage import layout, log
 from localsync._storage.commit import Commit, Result, store_batch
+from localsync._storage.connection import snapshot
 from localsync._storage.files import Identity, is_busy
-from localsync._storage.readers import Readers, snapshot
-from localsync._storage.worker import Worker
 
 T = TypeVar("T")
 
 
-class Link:
+class Handles:
     catalog: layout.Catalog
     head: int
     """The stores and the end of the log, as they were at opening."""
 
-    def __init__(self, place: Place, timeout: float | None) -> None:
+    def __init__(self, place: DatabasePaths, timeout: float | None) -> None:
         self.place = place
         self.writer = Worker(place.path)
         self.forked = False

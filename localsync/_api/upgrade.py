@@ -6,14 +6,13 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from localsync._collection.operations import each_row
+from localsync._backends.sqlite.worker import Worker
 from localsync._errors import StorageError
 from localsync._storage import layout, tables
-from localsync._storage.worker import Worker
 from localsync._values.drafts import Edit, check_edit
 from localsync._values.keys import KeyFields, key_fields
 from localsync._values.order import sort_key
-from localsync._values.records import Shape
+from localsync._values.records import RowCodec, each_row
 
 T = TypeVar("T")
 _CHUNK = 1000
@@ -39,27 +38,27 @@ class Upgrade:
     async def rows(self, store: str) -> list[dict[str, Any]]:
         """A store's rows, in key order. One that does not exist has none."""
         async with self._step():
-            if (shape := await self._shape(store)) is None:
+            if (codec := await self._codec(store)) is None:
                 return []
             records = await self._run(tables.read_all, store)
-        return [shape.read(key, records[key]) for key in sorted(records, key=sort_key)]
+        return [codec.read(key, records[key]) for key in sorted(records, key=sort_key)]
 
     async def put_many(
         self, store: str, rows: Iterable[dict[str, Any]], key: KeyFields | None = None
     ) -> None:
         """Add or overwrite rows, making the store if need be."""
         async with self._step():
-            known = await self._shape(store)
+            known = await self._codec(store)
             fields = key_fields(key) if key is not None else known.key if known else "id"
             await self._run(layout.define, store, layout.Store(fields))
-            for chunk in tables.chunks(map(Shape(store, fields).encode, each_row(rows)), _CHUNK):
+            for chunk in tables.chunks(map(RowCodec(store, fields).encode, each_row(rows)), _CHUNK):
                 await self._run(tables.write, store, dict(chunk))
 
     async def transform(self, store: str, edit: Edit[dict[str, Any]]) -> None:
         """Apply an edit, as `update` takes one, to every row of a store, if there is one."""
         check_edit(edit)
         async with self._step():
-            if (shape := await self._shape(store)) is None:
+            if (codec := await self._codec(store)) is None:
                 return
             after: int | None = None
             while page := await self._run(tables.read_page, store, after, _CHUNK):
@@ -67,21 +66,21 @@ class Upgrade:
                 edited = {
                     key: new
                     for key, record in records.items()
-                    if (new := shape.edit(key, record, edit)) is not record
+                    if (new := codec.edit(key, record, edit)) is not record
                 }
                 await self._run(tables.write, store, edited)
 
     async def rename_store(self, old: str, new: str) -> None:
         """Give a store another name."""
         async with self._step():
-            if await self._shape(old) is None:
+            if await self._codec(old) is None:
                 raise ValueError(f"there is no store {old!r} to rename; see `upgrade.stores()`")
             await self._run(layout.rename, old, new)
 
     async def drop_store(self, name: str) -> None:
         """Remove a store and its rows, if there is one."""
         async with self._step():
-            if await self._shape(name) is not None:
+            if await self._codec(name) is not None:
                 await self._run(layout.drop, name)
 
     async def _finish(self) -> None:
@@ -90,10 +89,10 @@ class Upgrade:
             await self._run(layout.set_version, self.new_version)
             self._worker = None
 
-    async def _shape(self, store: str) -> Shape | None:
+    async def _codec(self, store: str) -> RowCodec | None:
         catalog = await self._run(layout.read_catalog)
         layout.check_store_name(store, catalog)
-        return Shape(store, catalog[store].key) if store in catalog else None
+        return RowCodec(store, catalog[store].key) if store in catalog else None
 
     @asynccontextmanager
     async def _step(self) -> AsyncIterator[None]:

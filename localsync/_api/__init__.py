@@ -1,0 +1,1 @@
+"""The classes and functions that users hold. They check arguments, and pass the work down."""

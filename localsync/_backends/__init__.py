@@ -1,0 +1,1 @@
+"""What feeds and stores collections: memory, a source, or SQLite."""

@@ -1,1 +1,0 @@
-"""Taking turns between processes: the name queue, leases, the write lock and the doorbell."""

@@ -1,0 +1,1 @@
+"""Locks, pipes and forks: all that differs between operating systems."""
