@@ -1,8 +1,7 @@
 """Durable, live collections that asyncio processes share on one machine."""
 
-from localsync._api.admin import DatabaseInfo, delete_database, list_databases
+from localsync._api.admin import delete_database, list_databases
 from localsync._api.opening import connect
-from localsync._backends.sqlite.turns import Blockers
 from localsync._collection.collection import Collection
 from localsync._collection.events import Change
 from localsync._collection.memory import Sync, memory_collection
@@ -22,6 +21,8 @@ from localsync._errors import (
     StorageError,
     VersionError,
 )
+from localsync._names.blockers import Blockers
+from localsync._names.info import DatabaseInfo
 from localsync._query.expressions import F, count
 from localsync._query.sources import Plan
 from localsync._values.drafts import track_changes

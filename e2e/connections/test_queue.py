@@ -128,7 +128,7 @@ async def test_a_deletes_caller_that_resumes_late_leaves_the_new_database_alone(
     await seed()
     tab = await tabs.start(SUPPORT)
     delete = tab.run("""
-        from localsync._names.folder import Ticket
+        from localsync._names.queue import Ticket
 
         drop = Ticket.drop
 

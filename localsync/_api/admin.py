@@ -1,42 +1,21 @@
 """Deleting and describing databases by name."""
 
 import os
-import sqlite3
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from localsync._backends.sqlite.turns import Blockers, NameLock, check_timeout
+from localsync._backends.sqlite.turns import NameLock, check_timeout
 from localsync._backends.sqlite.worker import Worker
 from localsync._errors import StorageError, VersionError
 from localsync._log import log
+from localsync._names.blockers import Blockers
+from localsync._names.info import DatabaseInfo, describe
 from localsync._names.paths import SUFFIX, Directory, locate, resolve_directory
 from localsync._platform import forks
-from localsync._storage import files, layout
+from localsync._storage import files
 from localsync._storage.connection import open_sqlite, snapshot
-
-
-@dataclass(frozen=True)
-class DatabaseInfo:
-    """A database at one moment."""
-
-    name: str
-    path: Path
-    version: int
-    size: int
-    """Bytes on disk, with the write-ahead log."""
-    stores: dict[str, int]
-    """The number of rows in each store."""
-
-
-def describe(sql: sqlite3.Connection, path: Path) -> DatabaseInfo | None:
-    version = layout.stored_version(sql, path)
-    if version is None:
-        return None
-    size = files.size(path) + files.size(files.companions(path)[0])
-    return DatabaseInfo(path.name.removesuffix(SUFFIX), path, version, size, layout.count_rows(sql))
 
 
 async def delete_database(

@@ -6,7 +6,6 @@ from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 
-from localsync._api.admin import DatabaseInfo, describe
 from localsync._api.awaitables import Deferred
 from localsync._backends.sqlite.handles import Handles
 from localsync._collection import operations
@@ -19,6 +18,7 @@ from localsync._database.follower import Follower
 from localsync._database.replica import Replica
 from localsync._errors import CloseReason, StorageError
 from localsync._log import log
+from localsync._names.info import DatabaseInfo, describe
 from localsync._query.expressions import Expr, index_nodes
 from localsync._storage.layout import check_key, check_store_name
 from localsync._values.keys import KeyFields, key_fields

@@ -18,11 +18,11 @@ import click
 from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from localsync._api.admin import DatabaseInfo
 from localsync._api.database import Database
 from localsync._api.opening import connect
 from localsync._backends.sqlite.worker import Worker
-from localsync._names.folder import connected_pids
+from localsync._names.info import DatabaseInfo
+from localsync._names.leases import connected_pids
 from localsync._storage import scan
 from localsync._storage.layout import Catalog
 from localsync._values.keys import KeyFields

@@ -11,7 +11,6 @@ from pathlib import Path
 import click
 
 from localsync._api.admin import delete_database, list_databases
-from localsync._backends.sqlite.turns import Blockers
 from localsync._cli import arguments, stored
 from localsync._cli.client import Row, connected
 from localsync._cli.rowfile import RowFile
@@ -28,6 +27,7 @@ from localsync._cli.terminal import (
     tell,
 )
 from localsync._errors import ConnectionClosedError, CorruptDatabaseError, DatabaseNotFoundError
+from localsync._names.blockers import Blockers
 from localsync._names.paths import locate
 from localsync._storage import files, scan
 from localsync._storage.layout import check_store_name

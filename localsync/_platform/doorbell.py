@@ -37,6 +37,16 @@ class Doorbell:
         self._pipe.close()
 
 
+def install(folder: Path, owner: str) -> Doorbell | None:
+    """A new doorbell, or None where the system or the file system has no named pipes."""
+    if not hasattr(os, "mkfifo"):
+        return None
+    try:
+        return Doorbell(folder / f"{PREFIX}{owner}")
+    except OSError:
+        return None
+
+
 def ring(folder: Path, signal: bytes, *, but: Doorbell | None = None) -> None:
     """Ring every doorbell in a folder. A full pipe holds a ring already."""
     own = but and but.name

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from localsync._backends.sqlite.readers import Readers
 from localsync._backends.sqlite.worker import Worker
 from localsync._errors import CloseReason, closed_error
-from localsync._names.folder import Lease, closure_asked
+from localsync._names.leases import Lease, closure_asked
 from localsync._names.paths import DatabasePaths
 from localsync._platform import doorbell, forks
 from localsync._platform.locks import Wait, WriteLock

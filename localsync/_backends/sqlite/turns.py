@@ -7,7 +7,6 @@ import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -17,8 +16,9 @@ import anyio
 from localsync._backends.sqlite.worker import Worker
 from localsync._errors import CloseReason, LockTimeoutError
 from localsync._log import log
-from localsync._names.folder import Ticket
+from localsync._names.blockers import Blockers
 from localsync._names.paths import DatabasePaths
+from localsync._names.queue import Ticket
 from localsync._platform import forks
 from localsync._storage.files import is_busy
 
@@ -30,21 +30,6 @@ _lines: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Path], asyncio.Lock
 _lines = WeakValueDictionary()
 _queued: set[tuple[object, Path]] = set()
 """The tasks that are in a queue, each with its name's lock folder."""
-
-
-@dataclass(frozen=True)
-class Blockers:
-    """What a request is waiting for."""
-
-    pids: tuple[int, ...]
-    """Processes with a connection still open, or with an earlier request."""
-    foreign: bool
-    """Whether a SQLite connection outside localsync has the file open."""
-
-    def __str__(self) -> str:
-        if self.foreign:
-            return "a SQLite connection outside localsync"
-        return f"process {', '.join(map(str, self.pids))}" if self.pids else "another process"
 
 
 class _Blocked(Exception):

@@ -1,0 +1,60 @@
+"""Which connections a database has, and how they are asked to close. No call here waits."""
+
+from pathlib import Path
+from typing import cast
+
+from localsync._errors import CloseReason
+from localsync._names.folder import file_names, new_owner, owner_pid, sweep
+from localsync._platform import doorbell
+from localsync._platform.locks import Claim, is_claimed
+
+_LEASE = "lease-"
+_MARKER = "marker-"
+
+
+class Lease:
+    """An open connection's presence. Upgrades and deletes wait until it is dropped."""
+
+    def __init__(self, folder: Path) -> None:
+        owner = new_owner()
+        self._claim = Claim(folder / f"{_LEASE}{owner}")
+        self.path = self._claim.path
+        self.bell = doorbell.install(folder, owner)
+        """None where there are no named pipes: the connection must then poll."""
+
+    def drop(self) -> None:
+        if self.bell is not None:
+            self.bell.close()
+        self._claim.drop()
+
+
+def connected_pids(folder: Path) -> list[int]:
+    """The processes with an open connection. Anyone may ask, as it removes nothing."""
+    leases = file_names(folder, _LEASE)
+    return sorted({owner_pid(name) for name in leases if is_claimed(folder / name)})
+
+
+def closure_asked(folder: Path) -> CloseReason | None:
+    """Why the head of the queue wants the connections closed, if it does."""
+    for name in file_names(folder, _MARKER):
+        if is_claimed(folder / name):
+            return cast(CloseReason, name.split("-")[1])
+    return None
+
+
+def ask_closure(folder: Path, reason: CloseReason) -> Claim:
+    """For the head of the queue: ask every connection to close, until the claim is dropped."""
+    marker = Claim(folder / f"{_MARKER}{reason}-{new_owner()}")
+    doorbell.ring(folder, doorbell.ATTENTION)
+    return marker
+
+
+def sweep_connections(folder: Path) -> list[int]:
+    """For the head of the queue: clear away what dead processes left, and give those connected."""
+    sweep(folder, file_names(folder, _MARKER))
+    pids = sweep(folder, file_names(folder, _LEASE))
+    for bell in file_names(folder, doorbell.PREFIX):
+        lease = _LEASE + bell.removeprefix(doorbell.PREFIX)
+        if not (folder / lease).exists():
+            (folder / bell).unlink(missing_ok=True)
+    return pids
