@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from localsync._collection.attempt import Attempt, Outcome
 from localsync._collection.rows import Rows
 from localsync._errors import DuplicateKeyError, InvalidRowError, KeyNotFoundError
-from localsync._operations.pinning import pinned
+from localsync._operations.pinning import pin
 from localsync._values.bulk import collector_paused
 from localsync._values.codec import decode
 from localsync._values.drafts import Edit, call_sync, check_edit, check_sync
@@ -46,8 +46,7 @@ def put_many(rows: Rows, new: Iterable[object]) -> Function:
 def update(rows: Rows, key: Key, edit: Edit[Any], default: object) -> Function:
     codec = rows.codec
     check_edit(edit)
-    if isinstance(edit, Mapping):
-        edit = codec.freeze(key, edit)
+    edit = codec.freeze(key, edit) if isinstance(edit, Mapping) else pin(edit)
     fallback = None if default is None else _default(codec, key, default)
 
     def function(attempt: Attempt) -> Outcome:
@@ -60,7 +59,7 @@ def update(rows: Rows, key: Key, edit: Edit[Any], default: object) -> Function:
         attempt.write(rows, {key: record})
         return partial(codec.read, key, record)
 
-    return function if isinstance(edit, Mapping) else pinned(edit, function)
+    return function
 
 
 def delete(rows: Rows, key: Key, *, missing_ok: bool) -> Function:
@@ -114,12 +113,13 @@ def visit(rows: Rows, *, keyed: bool = False) -> Function:
 
 def transaction(body: Callable[[], object]) -> Function:
     check_sync(body, "a transaction must be a plain function")
+    body = pin(body)
 
     def function(attempt: Attempt) -> Outcome:
         result = call_sync(body)
         return lambda: result
 
-    return pinned(body, function)
+    return function
 
 
 def _default(codec: RowCodec, key: Key, default: object) -> Record:

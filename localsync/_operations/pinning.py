@@ -32,10 +32,10 @@ class _Global:
         del self._namespace[self._name]
 
 
-def pinned(user_function: object, run: Callable[..., T]) -> Callable[..., T]:
-    """`run`, which calls `user_function`, with the latter's variables pinned as they are now."""
+def pin(run: Callable[..., T]) -> Callable[..., T]:
+    """`run`, with its variables pinned as they are now."""
     bindings: list[tuple[CellType | _Global, Any]] = []
-    _collect(user_function, bindings, set())
+    _collect(run, bindings, set())
 
     def call(*args: Any) -> T:
         nonlocal bindings
