@@ -1,6 +1,6 @@
 """Every error that localsync raises for something other than a misused argument."""
 
-from typing import Literal
+from typing import Any, Literal
 
 CloseReason = Literal["explicit", "upgrade", "delete", "removed"]
 
@@ -10,7 +10,37 @@ class LocalSyncError(Exception):
 
 
 class InvalidRowError(LocalSyncError, ValueError):
-    """A value, key, size or schema fault, in a row being written or in one already stored."""
+    """A row cannot be stored, or a stored row cannot be read.
+
+    A write raises it for a value of a type that cannot be stored, a missing or unusable key, a
+    row past a limit (16 MiB, 100 levels of nesting, 1 KiB for the key), or one that fails the
+    schema. Nothing is stored then.
+
+    A read raises it when it would return a damaged row: one that fails the schema, or that another
+    tool wrote and that does not decode or is past a limit. `put`, `delete` or `clear` mends it.
+
+    Attributes:
+        store: The name of the collection, or None where unknown.
+        key: The key of the row, or None where unknown, as when the row lacks one.
+        field: The top-level field that holds the fault, or None where unknown, as when the row as
+            a whole is at fault. The message gives the path inside the field.
+
+    Example:
+        ```python
+        try:
+            rows = todos.query().all()
+        except localsync.InvalidRowError as error:
+            await todos.delete(error.key)
+        ```
+    """
+
+    def __init__(
+        self, *args: object, store: str | None = None, key: Any = None, field: str | None = None
+    ) -> None:
+        super().__init__(*args)
+        self.store = store
+        self.key = key
+        self.field = field
 
 
 class DuplicateKeyError(LocalSyncError):

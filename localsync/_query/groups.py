@@ -10,7 +10,7 @@ from localsync._query.operators import Changes, Item
 from localsync._values.keys import Key
 from localsync._values.missing import MISSING
 from localsync._values.order import identities
-from localsync._values.records import Damaged
+from localsync._values.records import Damaged, Problem
 
 
 class _Group:
@@ -19,7 +19,7 @@ class _Group:
         self.labels = [Extreme(0) for _ in range(fields)]
         """1, 1.0 and True are one group, which shows a value that one of its rows has."""
         self.aggregates = [AGGREGATORS[node.op]() for node in aggregates]
-        self.problems: Counter[str] = Counter()
+        self.problems: Counter[Problem] = Counter()
 
 
 class Groups:
@@ -90,7 +90,7 @@ class Groups:
         if group.problems:
             group.problems = +group.problems
         if group.problems and self._reads_fields:  # a total that left a row out would be a lie
-            row = Damaged(row, min(group.problems))
+            row = Damaged(row, min(group.problems, key=lambda problem: problem.message))
         return row, None
 
 

@@ -8,7 +8,6 @@ from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
-from localsync._errors import InvalidRowError
 from localsync._query.nodes import Row
 from localsync._query.operators import Item
 from localsync._values.bulk import collector_paused
@@ -56,7 +55,7 @@ def hand_out(value: Any) -> Any:
     if kind is list:
         return [v if type(v) in _IMMUTABLE else hand_out(v) for v in value]
     if kind is Damaged:
-        raise InvalidRowError(value.problem)
+        raise value.error()
     return value if kind in _IMMUTABLE else copy.deepcopy(value)
 
 

@@ -24,9 +24,18 @@ def brief(value: object) -> str:
 class Fault(Exception):
     """A value cannot be stored or read. `path` leads to it from the row."""
 
-    def __init__(self, problem: str, *path: object) -> None:
+    def __init__(self, problem: str, *path: object, field: str | None = None) -> None:
+        """`field` is for a problem that spells out its own path, as a validator's message does."""
         self.problem = problem
         self.path = list(path)
+        self._field = field
+
+    @property
+    def field(self) -> str | None:
+        """The top-level field that holds the fault, if that is known."""
+        if self.path and isinstance(self.path[0], str):
+            return str.__str__(self.path[0])
+        return self._field
 
     def __str__(self) -> str:
         if not self.path:

@@ -1,6 +1,7 @@
 """A row at rest, and the conversions between it and the rows that users hold."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
 
@@ -52,12 +53,35 @@ class Fields(dict[str, Any]):
     text: bytes
 
 
-class Damaged(dict[str, Any]):
-    """What queries see of a stored row that cannot be read. Returning it raises `problem`."""
+@dataclass(frozen=True)
+class Problem:
+    """Why a stored row cannot be read.
 
-    def __init__(self, fields: Mapping[str, Any], problem: str) -> None:
+    The error itself is not kept: raised again and again, it would gather every reader's frames.
+    """
+
+    message: str
+    store: str | None
+    key: Key
+    field: str | None
+
+
+class Damaged(dict[str, Any]):
+    """What queries see of a stored row that cannot be read, or of a result made from one.
+
+    It is filtered, sorted and joined like any row. Only handing it to a user raises.
+    """
+
+    def __init__(self, fields: Mapping[str, Any], problem: Problem) -> None:
         super().__init__(fields)
         self.problem = problem
+
+    def error(self) -> InvalidRowError:
+        """A new error, for a read that would return this row."""
+        problem = self.problem
+        return InvalidRowError(
+            problem.message, store=problem.store, key=problem.key, field=problem.field
+        )
 
 
 class RowCodec:
@@ -112,7 +136,8 @@ class RowCodec:
                 data.codec, data.key, data.text = self, key, record.text
                 record.data = data
             except InvalidRowError as error:
-                record.data = Damaged(self._salvage(key, record), str(error))
+                problem = Problem(str(error), self.store, key, error.field)
+                record.data = Damaged(self._salvage(key, record), problem)
         return record.data
 
     def freeze(self, key: Key, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -171,8 +196,19 @@ class RowCodec:
         return after, self._record(whole)
 
     def _check_same_key(self, key: Key, fields: Row) -> None:
-        if (new := key_of(fields, self.key)) != key:
-            raise Fault(f"cannot change its key to {brief(new)}; delete it and insert another")
+        new = key_of(fields, self.key)
+        if new != key:
+            problem = f"cannot change its key to {brief(new)}; delete it and insert another"
+            raise Fault(problem, field=self._changed_key_field(key, new))
+
+    def _changed_key_field(self, old: Key, new: Key) -> str | None:
+        if isinstance(self.key, str):
+            return self.key
+        if isinstance(old, tuple):
+            for name, old_part, new_part in zip(self.key, old, new, strict=False):
+                if old_part != new_part:
+                    return name
+        return None
 
     def _checked(self, row: object) -> dict[str, Any]:
         """The fields to store: validated, and with defaults."""
@@ -217,4 +253,27 @@ class RowCodec:
             return dict(zip(self.key, key, strict=False)) if isinstance(key, tuple) else {}
 
     def _error(self, key: object, fault: Fault, advice: str = "") -> InvalidRowError:
-        return InvalidRowError(f"{self.describe(key)}: {fault}{advice}")
+        message = f"{self.describe(key)}: {fault}{advice}"
+        return InvalidRowError(
+            message, store=self.store, key=_key_to_report(key), field=fault.field
+        )
+
+
+def _key_to_report(key: object) -> Key:
+    """The key for an error to carry, or None for what a refused row has in place of one.
+
+    That may be any object at all, and an error must stay fit to pickle.
+    """
+    if isinstance(key, Enum) and key is not MISSING:
+        return _key_to_report(key.value)
+    if isinstance(key, tuple):
+        if any(isinstance(part, tuple) for part in key):
+            return None
+        parts = tuple(map(_key_to_report, key))
+        return None if None in parts else parts
+    if type(key) in (str, int, float, bytes):  # another tool may store a float or a blob as a key
+        return key
+    try:
+        return make_key(key, "")
+    except Fault:
+        return None

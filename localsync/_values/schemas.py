@@ -1,6 +1,6 @@
 """Typed rows: plain dicts validated into dataclasses, TypedDicts, Structs and pydantic models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, get_origin
 
 import msgspec
@@ -48,7 +48,44 @@ class Schema:
             return msgspec.convert(data, self.cls, builtin_types=(bytes, bytearray))
         except Exception as error:  # a user's validator may raise anything
             problem = " ".join(str(error).split())
-            raise Fault(f"does not fit {self.name}: {problem}") from error
+            field = self._blamed_field(error)
+            raise Fault(f"does not fit {self.name}: {problem}", field=field) from error
+
+    def _blamed_field(self, error: Exception) -> str | None:
+        """The top-level field that a validator's error is about, by its stored name."""
+        if self._pydantic:
+            return _field_in_pydantic_error(error, self.cls)
+        if isinstance(error, msgspec.ValidationError):
+            return _field_in_msgspec_error(str(error), self.fields or ())
+        return None
+
+
+def _field_in_msgspec_error(message: str, fields: Iterable[str]) -> str | None:
+    """msgspec gives the place only in its message, which ends like "- at `$.tags[0]`"."""
+    _, has_place, path = message.rpartition("`$.")
+    # A name may itself hold a dot or a bracket, so the longest one that fits is meant.
+    for name in sorted(fields, key=len, reverse=True):
+        if has_place and path.startswith((f"{name}`", f"{name}.", f"{name}[")):
+            return name
+        if message == f"Object missing required field `{name}`":
+            return name
+    return None
+
+
+def _field_in_pydantic_error(error: Exception, model: Any) -> str | None:
+    """The field of the first of pydantic's complaints, which may call it by an alias."""
+    if not type(error).__module__.startswith("pydantic") or not hasattr(error, "errors"):
+        return None  # a validator raised something that pydantic does not wrap
+    place = error.errors()[0]["loc"]
+    if not place:
+        return None
+    name = str(place[0])
+    if name in model.model_fields:
+        return name
+    for field_name, field in model.model_fields.items():
+        if name in _written_names(field):
+            return str(field_name)
+    return name
 
 
 def _field_names(cls: Any) -> frozenset[str] | None:
@@ -71,7 +108,7 @@ def _aliases(model: Any) -> dict[str, str]:
     return {
         choice: name
         for name, field in model.model_fields.items()
-        for choice in getattr(field.validation_alias, "choices", [field.validation_alias])
+        for choice in _alias_choices(field)
         if isinstance(choice, str) and choice not in model.model_fields
     }
 
@@ -79,6 +116,23 @@ def _aliases(model: Any) -> dict[str, str]:
 def _names_and_aliases(model: Any) -> Iterator[str]:
     for name, field in model.model_fields.items():
         yield name
-        alias = field.validation_alias or name  # a str, an AliasPath, or AliasChoices of those
-        for choice in getattr(alias, "choices", [alias]):
-            yield getattr(choice, "path", [choice])[0]
+        yield from _written_names(field)
+
+
+def _written_names(field: Any) -> list[str]:
+    """The other top-level names under which a write may give a pydantic field."""
+    names = []
+    for choice in _alias_choices(field):
+        if isinstance(choice, str):
+            names.append(choice)
+        else:
+            names.append(choice.path[0])
+    return names
+
+
+def _alias_choices(field: Any) -> list[Any]:
+    """A pydantic field's aliases. Each is a `str` or an `AliasPath`."""
+    alias = field.validation_alias
+    if alias is None:
+        return []
+    return list(getattr(alias, "choices", [alias]))
