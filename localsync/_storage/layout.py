@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from localsync._errors import StorageError, VersionError
+from localsync._storage.connection import snapshot
 from localsync._values.keys import KeyFields
 
 APPLICATION_ID = 0x4C53594E  # "LSYN"
@@ -62,10 +63,17 @@ def check_store_name(name: object, others: Iterable[str]) -> None:
 
 def stored_version(sql: sqlite3.Connection, path: Path) -> int | None:
     """The application's version, or None if there is no database. It changes nothing."""
-    [(application, format_, tables)] = sql.execute(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
-        "FROM pragma_application_id, pragma_user_version"
-    )
+    if sql.in_transaction:
+        return _read_version(sql, path)
+    with snapshot(sql):  # or a database that is being made could pass for another program's
+        return _read_version(sql, path)
+
+
+def _read_version(sql: sqlite3.Connection, path: Path) -> int | None:
+    # Not the functions `pragma_user_version` and the like, which a store of that name would hide.
+    [(tables,)] = sql.execute("SELECT count(*) FROM sqlite_master")
+    [(application,)] = sql.execute("PRAGMA application_id")
+    [(format_,)] = sql.execute("PRAGMA user_version")
     if not tables and application in (0, APPLICATION_ID):
         return None
     if application != APPLICATION_ID:

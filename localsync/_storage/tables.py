@@ -61,8 +61,9 @@ def write(sql: sqlite3.Connection, store: str, changes: Mapping[Key, Record | No
             puts += key if type(key) is int else to_column(key), record.text
     for chunk in chunks(puts, 2 * _CHUNK):
         values = ", ".join(["(?, CAST(? AS TEXT))"] * (len(chunk) // 2))
+        # Without the alias, `excluded.value` is the old value in a store named "excluded".
         sql.execute(
-            f"INSERT INTO {table} (key, value) VALUES {values} "
+            f"INSERT INTO {table} AS _stored (key, value) VALUES {values} "
             "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
             chunk,
         )
