@@ -8,7 +8,7 @@ import pytest
 
 import localsync
 from e2e.connections.support import HOLD_A_WRITE, OPEN, SUPPORT, is_stopped
-from localsync._backends.sqlite import turns
+from localsync._names import name_lock
 from tests.connections.support import (
     contents,
     eventually,
@@ -69,9 +69,9 @@ async def test_upgrades_and_deletes_behind_one_holder_finish_in_order(tabs, fold
 async def test_a_delete_waits_for_both_a_write_and_a_plain_handle(tabs, folder, monkeypatch, first):
     held, path = await holder(tabs), folder / "app.sqlite3"
     handle, blocked = foreign_handle(path), []
-    attempt = turns._attempt
+    attempt = name_lock._attempt
     monkeypatch.setattr(
-        turns, "_attempt", lambda step: blocked.append(attempt(step)) or blocked[-1]
+        name_lock, "_attempt", lambda step: blocked.append(attempt(step)) or blocked[-1]
     )
     delete = asyncio.create_task(localsync.delete_database("app"))
 
@@ -112,7 +112,7 @@ async def test_a_request_blocked_for_a_second_says_once_by_whom(tabs):
 
 
 async def test_a_plain_handle_in_another_process_blocks_until_that_dies(tabs, monkeypatch):
-    monkeypatch.setattr(turns, "_REPORT_AFTER", 0.01)
+    monkeypatch.setattr(name_lock, "_REPORT_AFTER", 0.01)
     tab = await tabs.start(SUPPORT + "handle = foreign_handle(path)", path=await seed())
     heard = []
 

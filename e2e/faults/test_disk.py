@@ -64,7 +64,7 @@ async def test_a_full_disk_fails_only_the_write_that_does_not_fit(db):
 async def test_an_upgrade_that_ignores_a_full_disk_is_never_stored_in_part():
     async def migrate(upgrade):
         await upgrade.transform("todos", {"n": 1})
-        await limit_pages(upgrade._worker, 30)
+        await limit_pages(upgrade._runner._worker, 30)
         with pytest.raises(localsync.StorageError):
             await upgrade.put_many("todos", [BIG])
 

@@ -1,21 +1,12 @@
-"""Deleting and describing databases by name."""
+"""Deleting and listing databases by name."""
 
-import os
 from collections.abc import Callable
-from contextlib import closing
-from functools import partial
-from pathlib import Path
 
-from localsync._backends.sqlite.turns import NameLock, check_timeout
-from localsync._backends.sqlite.worker import Worker
-from localsync._errors import StorageError, VersionError
-from localsync._log import log
+from localsync._backends.sqlite import admin
 from localsync._names.blockers import Blockers
-from localsync._names.info import DatabaseInfo, describe
-from localsync._names.paths import SUFFIX, Directory, locate, resolve_directory
-from localsync._platform import forks
-from localsync._storage import files
-from localsync._storage.connection import open_sqlite, snapshot
+from localsync._names.info import DatabaseInfo
+from localsync._names.name_lock import check_timeout
+from localsync._names.paths import Directory, locate, resolve_directory
 
 
 async def delete_database(
@@ -25,56 +16,63 @@ async def delete_database(
     timeout: float | None = None,
     on_blocked: Callable[[Blockers], object] | None = None,
 ) -> bool:
-    """Delete whatever has this name at this request's turn, and tell whether there was one.
+    """Delete a database, closing its connections in every process.
 
-    Connections in every process are closed first, and their admitted writes finish. A plain
-    SQLite connection blocks it until that closes. After a second of waiting it calls
-    `on_blocked` once, or else logs a warning.
+    Opens, upgrades and deletes of a name take turns, and this removes whatever has the name at its
+    turn, even a damaged file. The connections close with the reason "delete", and their admitted
+    writes finish first. A plain SQLite connection that has read the file blocks the delete until
+    it closes. An empty file stays behind, which means no database.
+
+    A delete that timed out or was cancelled never takes effect later, though the connections that
+    it closed stay closed.
+
+    Args:
+        name: The database's name, which is not a path.
+        directory: Its folder. The default is `$LOCALSYNC_DIR`, or else the user's data folder.
+        timeout: The seconds to wait for whatever blocks it. By default it waits for ever.
+        on_blocked: Called once with `Blockers`, after a second of waiting, in place of a logged
+            warning. It may be an `async def`. If it raises, the delete is given up with its error.
+
+    Returns:
+        Whether there was a database.
+
+    Raises:
+        LockTimeoutError: It was still blocked after `timeout`. The data is intact.
+        StorageError: The files cannot be changed, as without permission.
+        WrongContextError: The database was open when this process was forked.
+        RuntimeError: It was called from `on_upgrade` or `on_blocked` of the same database.
+        TypeError: An argument has the wrong type.
+        ValueError: The name is a path or is not valid, or the timeout is negative.
+
+    Example:
+        ```python
+        await localsync.delete_database(
+            "app", timeout=10, on_blocked=lambda blockers: print("waiting for", blockers)
+        )
+        ```
     """
-    place = locate(name, directory)
+    paths = locate(name, directory)
     check_timeout(timeout)
     if on_blocked is not None and not callable(on_blocked):
         raise TypeError(f"on_blocked must be a function of one argument, not {on_blocked!r}")
-    worker = Worker(place.path)
-    try:
-        turn = NameLock(place, worker, "delete", timeout, on_blocked)
-        async with turn.taken(only_if_used=True) as used:
-            if not used:
-                return False
-            await turn.evict("delete")
-            return await turn.retry(partial(_wipe, place.path))
-    finally:
-        await worker.finish()
-
-
-def _wipe(path: Path) -> bool:
-    with forks.visiting(path):
-        return files.wipe(path)
+    return await admin.delete(paths, timeout, on_blocked)
 
 
 async def list_databases(*, directory: Directory = None) -> list[DatabaseInfo]:
-    """The databases in a folder, by name. A file that cannot be read is logged and left out."""
-    folder = resolve_directory(directory)
-    worker, found = Worker(folder), []
-    try:
-        for path in await worker.run(_candidates, folder):
-            try:
-                found.append(await worker.run(_look_at, path))
-            except (StorageError, VersionError) as error:
-                log.warning("left %r out of the list: %s", path.name, error.__cause__ or error)
-    finally:
-        await worker.finish()
-    return [info for info in found if info is not None]
+    """Describe the databases in a folder.
 
+    It closes no connection, and does not wait for an upgrade: it shows what is committed. A file
+    that cannot be read (damaged, another program's, or from a newer localsync) is left out, with a
+    logged warning.
 
-def _candidates(folder: Path) -> list[Path]:
-    names = os.listdir(folder) if folder.exists() else []
-    stems = sorted(name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX))
-    return [folder / (stem + SUFFIX) for stem in stems if stem]
+    Args:
+        directory: The folder. The default is `$LOCALSYNC_DIR`, or else the user's data folder.
 
+    Returns:
+        A `DatabaseInfo` for each database, sorted by name. A missing folder has none.
 
-def _look_at(path: Path) -> DatabaseInfo | None:
-    if not files.size(path):
-        return None
-    with forks.visiting(path), closing(open_sqlite(path, wait=5)) as sql, snapshot(sql):
-        return describe(sql, path)
+    Raises:
+        StorageError: The folder cannot be read.
+        WrongContextError: One of the databases was open when this process was forked.
+    """
+    return await admin.list_folder(resolve_directory(directory))

@@ -1,18 +1,18 @@
-"""`connect`: opening a database at its turn, and making or upgrading it where that is due."""
+"""`connect`."""
 
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias
 
 from localsync._api.connecting import Connecting
 from localsync._api.database import Database
 from localsync._api.upgrade import Upgrade
-from localsync._backends.sqlite.handles import Handles
-from localsync._backends.sqlite.turns import NameLock, check_timeout
-from localsync._errors import DatabaseNotFoundError, VersionError
-from localsync._names.paths import DatabasePaths, Directory, locate
-from localsync._storage import files, layout
+from localsync._backends.sqlite.opening import MigrationRunner, open_database
+from localsync._names.migration import Migration
+from localsync._names.name_lock import check_timeout
+from localsync._names.opening import OpenOptions
+from localsync._names.paths import Directory, locate
 from localsync._values.codec import MAX_INT
 
 OnUpgrade: TypeAlias = Callable[[Upgrade], Awaitable[object]]
@@ -30,95 +30,85 @@ def connect(
 ) -> Connecting:
     """Open the database `<directory>/<name>.sqlite3`. Await the result, or use `async with`.
 
-    `directory` defaults to `$LOCALSYNC_DIR`, then to the user's data folder. A `version` above the
-    stored one closes the other connections and runs `await on_upgrade(upgrade)`, once.
-    `durability="normal"` survives a killed process, but may lose the last commits to a power cut.
-    `timeout` bounds each wait for a lock, in seconds.
+    Any number of processes can have a database open at once. A connection belongs to the event
+    loop that opened it and does not survive a fork, so connect in each worker after it starts.
+
+    Args:
+        name: The database's name, which is not a path.
+        directory: Its folder. The default is `$LOCALSYNC_DIR`, or else the user's data folder.
+        version: The version of the data that this program expects. One above the stored version
+            closes every other connection, and upgrades the database. None opens whatever is
+            there, or makes version 0.
+        on_upgrade: An `async def` that is given an `Upgrade` when `version` is above the stored
+            one, which is 0 for a new database. It runs once, in one process, in one transaction.
+            If it raises, so does connecting, and the old version stays whole.
+        create: Whether to make the database if there is none.
+        durability: "full" syncs each commit to disk. "normal" survives a killed process, but a
+            power cut may lose the last commits.
+        timeout: The seconds that each wait for a lock may take, in opening and in later writes.
+            None means no limit.
+
+    Returns:
+        An awaitable of the `Database`. As an `async with`, it flushes and closes the database at
+        the end; after an exception it only closes it.
+
+    Raises:
+        TypeError: An argument has the wrong type. This and `ValueError` are raised at the call,
+            and the others by the await.
+        ValueError: The name is a path, `on_upgrade` has no `version`, or a value is out of range.
+        DatabaseNotFoundError: There is no such database, and `create` is False.
+        VersionError: The stored version is above `version`, or a newer localsync wrote the file.
+        LockTimeoutError: Another request or connection held the database past `timeout`.
+        StorageError: The file cannot be used, or is another program's. If it is damaged, this is
+            a `CorruptDatabaseError`.
+        WrongContextError: The database was open when this process was forked.
+        RuntimeError: It was called from `on_upgrade` or `on_blocked` of the same database.
+
+    Example:
+        ```python
+        async with localsync.connect("app") as db:
+            todos = await db.collection("todos")
+            await todos.put({"id": 1, "text": "milk"})
+        ```
     """
-    place = locate(name, directory)
+    paths = locate(name, directory)
     check_timeout(timeout)
-    if isinstance(version, bool) or not isinstance(version, int | None):
-        raise TypeError(f"version must be an int or None, not {version!r}")
-    if version is not None and not 0 <= version <= MAX_INT:
-        raise ValueError(f"version must be from 0 to 2**63 - 1, not {version}")
-    if on_upgrade is not None and not callable(on_upgrade):
-        raise TypeError(f"on_upgrade must be an `async def` of one argument, not {on_upgrade!r}")
-    if on_upgrade is not None and version is None:
-        raise ValueError("on_upgrade needs a version to upgrade to; pass version= too")
+    _check_version(version)
+    _check_on_upgrade(on_upgrade, version)
     if durability not in ("full", "normal"):
         raise ValueError(f'durability must be "full" or "normal", not {durability!r}')
-    return Connecting(_Opening(place, version, on_upgrade, create, durability, timeout).open)
+    options = OpenOptions(paths, version, create, durability, timeout)
+    return Connecting(partial(_open, options, on_upgrade))
 
 
-@dataclass
-class _Opening:
-    place: DatabasePaths
-    version: int | None
-    on_upgrade: OnUpgrade | None
-    create: bool
-    durability: str
-    timeout: float | None
+def _check_version(version: object) -> None:
+    if version is None:
+        return
+    if isinstance(version, bool) or not isinstance(version, int):
+        raise TypeError(f"version must be an int or None, not {version!r}")
+    if not 0 <= version <= MAX_INT:
+        raise ValueError(f"version must be from 0 to 2**63 - 1, not {version}")
 
-    async def open(self) -> Database:
-        link = Handles(self.place, self.timeout)
-        try:
-            turn = NameLock(self.place, link.writer, "open", self.timeout)
-            async with turn.taken(only_if_used=not self.create) as used:
-                if not used:
-                    self._check_may_create()
-                try:
-                    version = await self._prepare(link, turn)
-                    await turn.retry(link.attach)
-                except BaseException:
-                    await link.writer.run(link.writer.disconnect)  # before the next one's turn
-                    raise
-        except BaseException:
-            await link.close()
-            raise
-        return Database(link, version)
 
-    async def _prepare(self, link: Handles, turn: NameLock) -> int:
-        """Bring the file to the version asked for, and give that."""
-        path, writer = self.place.path, link.writer
-        if not await writer.run(files.size, path):
-            self._check_may_create()
-        if not await writer.run(files.could_be_open, path):
-            await turn.evict("removed")  # any connection left is to files that are gone
-            await writer.run(files.remove_orphans, path)
-        await writer.run(link.watch_forks)
-        stored = await turn.retry(lambda: layout.stored_version(writer.open(create=True), path))
-        if stored is None:
-            self._check_may_create()
-        old = stored or 0
-        new = old if self.version is None else self.version
-        if new < old:
-            raise VersionError(
-                f"database {self.place.name!r} is at version {old}, and this program asks for "
-                f"version {new}; update the program, or delete the database"
-            )
-        await turn.retry(lambda: layout.configure(writer.sql, self.durability))
-        if new != stored:
-            await turn.evict("upgrade")
-            await turn.retry(lambda: writer.sql.execute("BEGIN IMMEDIATE").close())
-            if stored is None:
-                await writer.run(layout.create, writer.sql)
-            await self._migrate(Upgrade(writer, old, new))
-            await writer.run(writer.sql.commit)
-        return new
+def _check_on_upgrade(on_upgrade: object, version: int | None) -> None:
+    if on_upgrade is None:
+        return
+    if not callable(on_upgrade):
+        raise TypeError(f"on_upgrade must be an `async def` of one argument, not {on_upgrade!r}")
+    if version is None:
+        raise ValueError("on_upgrade needs a version to upgrade to; pass version= too")
 
-    async def _migrate(self, upgrade: Upgrade) -> None:
-        try:
-            if self.on_upgrade is not None and upgrade.new_version > upgrade.old_version:
-                if not inspect.isawaitable(migration := self.on_upgrade(upgrade)):
-                    raise TypeError("on_upgrade must be an `async def`; nothing was upgraded")
-                await migration
-            await upgrade._finish()
-        finally:
-            upgrade._worker = None
 
-    def _check_may_create(self) -> None:
-        if not self.create:
-            raise DatabaseNotFoundError(
-                f"there is no database {self.place.name!r} in {self.place.path.parent}; "
-                "check the name and the folder, or create it"
-            )
+async def _open(options: OpenOptions, on_upgrade: OnUpgrade | None) -> Database:
+    on_migration = None if on_upgrade is None else partial(_call_on_upgrade, on_upgrade)
+    handles, version = await open_database(options, on_migration)
+    return Database(handles, version)
+
+
+async def _call_on_upgrade(
+    on_upgrade: OnUpgrade, migration: Migration, runner: MigrationRunner
+) -> None:
+    upgrading = on_upgrade(Upgrade(migration, runner))
+    if not inspect.isawaitable(upgrading):
+        raise TypeError("on_upgrade must be an `async def`; nothing was upgraded")
+    await upgrading

@@ -1,132 +1,140 @@
-"""What `on_upgrade` is given: the stores, inside the upgrade's one transaction."""
+"""What `on_upgrade` is given."""
 
-import asyncio
-import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from localsync._backends.sqlite.worker import Worker
-from localsync._errors import StorageError
-from localsync._storage import layout, tables
+from localsync._backends.sqlite.opening import MigrationRunner
+from localsync._names.migration import Migration
 from localsync._values.drafts import Edit, check_edit
-from localsync._values.keys import KeyFields, key_fields
-from localsync._values.order import sort_key
-from localsync._values.records import RowCodec, each_row
-
-T = TypeVar("T")
-_CHUNK = 1000
+from localsync._values.keys import KeyFields
 
 
 class Upgrade:
-    """All of it is stored with the new version number, or none of it."""
+    """The stores of a database, inside the one transaction of an upgrade.
 
-    def __init__(self, worker: Worker, old_version: int, new_version: int) -> None:
-        self._worker: Worker | None = worker
-        self._one_at_a_time = asyncio.Lock()
-        self.old_version = old_version
-        self.new_version = new_version
+    `connect` makes it and gives it to `on_upgrade`; do not construct one. All that it does is
+    stored with the new version number, or none of it is. Each call is also whole or not at all, so
+    `on_upgrade` may catch a failure and go on. Calls that are started together run one at a time.
+    Rows are plain dicts here: no schema applies.
+
+    Every method raises `RuntimeError` once the upgrade is over, and `StorageError` if the disk or
+    the file fails. A name that cannot be a store's is a `TypeError` or a `ValueError`.
+
+    Attributes:
+        old_version: The stored version, which is 0 for a new database.
+        new_version: The version that `connect` asked for.
+
+    Example:
+        ```python
+        async def migrate(upgrade: localsync.Upgrade) -> None:
+            if upgrade.old_version < 1:
+                await upgrade.put_many("tasks", [{"id": 1, "text": "milk"}])
+            if upgrade.old_version < 2:
+                await upgrade.rename_store("tasks", "todos")
+
+
+        db = await localsync.connect("app", version=2, on_upgrade=migrate)
+        ```
+    """
+
+    def __init__(self, migration: Migration, runner: MigrationRunner) -> None:
+        self._migration = migration
+        self._runner = runner
+        self.old_version = migration.old_version
+        self.new_version = migration.new_version
 
     def __repr__(self) -> str:
         return f"<Upgrade from version {self.old_version} to {self.new_version}>"
 
     async def stores(self) -> list[str]:
-        """The names of the stores, sorted."""
-        async with self._step():
-            return sorted(await self._run(layout.read_catalog))
+        """List the stores, as the upgrade has left them so far.
+
+        Returns:
+            Their names, sorted.
+        """
+        return await self._runner.run(self._migration.stores())
 
     async def rows(self, store: str) -> list[dict[str, Any]]:
-        """A store's rows, in key order. One that does not exist has none."""
-        async with self._step():
-            if (codec := await self._codec(store)) is None:
-                return []
-            records = await self._run(tables.read_all, store)
-        return [codec.read(key, records[key]) for key in sorted(records, key=sort_key)]
+        """Read a whole store into memory, as the upgrade has left it so far.
+
+        Args:
+            store: The store's name.
+
+        Returns:
+            Its rows in key order, as copies. A store that does not exist has none.
+
+        Raises:
+            InvalidRowError: A stored row does not decode.
+        """
+        return await self._runner.run(self._migration.rows(store))
 
     async def put_many(
-        self, store: str, rows: Iterable[dict[str, Any]], key: KeyFields | None = None
+        self, store: str, rows: Iterable[Mapping[str, Any]], key: KeyFields | None = None
     ) -> None:
-        """Add or overwrite rows, making the store if need be."""
-        async with self._step():
-            known = await self._codec(store)
-            fields = key_fields(key) if key is not None else known.key if known else "id"
-            await self._run(layout.define, store, layout.Store(fields))
-            for chunk in tables.chunks(map(RowCodec(store, fields).encode, each_row(rows)), _CHUNK):
-                await self._run(tables.write, store, dict(chunk))
+        """Add or overwrite rows, making the store if need be.
+
+        Args:
+            store: The store's name.
+            rows: Dicts. They are taken a part at a time, so a generator can give any number. Of
+                two with the same key, the later one stays.
+            key: The key field of a new store, or a tuple of fields. None means the store's own,
+                or "id" for a new one.
+
+        Raises:
+            InvalidRowError: A row, or its key, cannot be stored.
+            ValueError: The store exists with another key.
+            TypeError: `rows` is a single row, and not an iterable of them.
+
+        Example:
+            ```python
+            # Give a store another key.
+            seats = await upgrade.rows("seats")
+            await upgrade.drop_store("seats")
+            await upgrade.put_many("seats", seats, key=("row", "number"))
+            ```
+        """
+        await self._runner.run(self._migration.put_many(store, rows, key))
 
     async def transform(self, store: str, edit: Edit[dict[str, Any]]) -> None:
-        """Apply an edit, as `update` takes one, to every row of a store, if there is one."""
+        """Edit every row of a store, once each, without holding the store in memory.
+
+        Args:
+            store: The store's name. If there is no such store, nothing happens.
+            edit: As for `Collection.update`: a mapping of the fields to set, where `MISSING`
+                deletes one, or a plain function that changes the row that it is given.
+
+        Raises:
+            InvalidRowError: A stored row does not decode, or the edit changes a row's key or makes
+                a row that cannot be stored.
+            TypeError: The edit is an `async def`, or returns a new row instead of changing its own.
+
+        Example:
+            ```python
+            await upgrade.transform("todos", lambda row: row.setdefault("done", False))
+            await upgrade.transform("todos", {"legacy": localsync.MISSING})
+            ```
+        """
         check_edit(edit)
-        async with self._step():
-            if (codec := await self._codec(store)) is None:
-                return
-            after: int | None = None
-            while page := await self._run(tables.read_page, store, after, _CHUNK):
-                after, records = page
-                edited = {
-                    key: new
-                    for key, record in records.items()
-                    if (new := codec.edit(key, record, edit)) is not record
-                }
-                await self._run(tables.write, store, edited)
+        await self._runner.run(self._migration.transform(store, edit))
 
     async def rename_store(self, old: str, new: str) -> None:
-        """Give a store another name."""
-        async with self._step():
-            if await self._codec(old) is None:
-                raise ValueError(f"there is no store {old!r} to rename; see `upgrade.stores()`")
-            await self._run(layout.rename, old, new)
+        """Give a store another name. It keeps its rows and its key.
+
+        Its SQLite indexes are dropped, and made again when a collection declares them.
+
+        Args:
+            old: The store's name.
+            new: The name to give it.
+
+        Raises:
+            ValueError: There is no store `old`, or another store is named `new`, ignoring case.
+        """
+        await self._runner.run(self._migration.rename_store(old, new))
 
     async def drop_store(self, name: str) -> None:
-        """Remove a store and its rows, if there is one."""
-        async with self._step():
-            if await self._codec(name) is not None:
-                await self._run(layout.drop, name)
+        """Remove a store, with its rows and its indexes.
 
-    async def _finish(self) -> None:
-        """Record the new version, after the steps under way. No step comes after that."""
-        async with self._one_at_a_time:
-            await self._run(layout.set_version, self.new_version)
-            self._worker = None
-
-    async def _codec(self, store: str) -> RowCodec | None:
-        catalog = await self._run(layout.read_catalog)
-        layout.check_store_name(store, catalog)
-        return RowCodec(store, catalog[store].key) if store in catalog else None
-
-    @asynccontextmanager
-    async def _step(self) -> AsyncIterator[None]:
-        """One call, whole or not at all, since `on_upgrade` may catch its failure."""
-        async with self._one_at_a_time:
-            try:
-                await self._run(_execute, "SAVEPOINT step")
-                yield
-            except BaseException:
-                with suppress(RuntimeError, StorageError):  # then the whole upgrade is undone
-                    await self._run(_undo_step)
-                raise
-            await self._run(_execute, "RELEASE step")
-
-    async def _run(self, function: Callable[..., T], *args: Any) -> T:
-        if (worker := self._worker) is None:
-            raise RuntimeError("this upgrade is over; use it only inside on_upgrade")
-
-        def in_transaction(sql: sqlite3.Connection) -> T:
-            if not sql.in_transaction:  # SQLite rolls back by itself after some faults
-                raise StorageError("an earlier fault undid this upgrade; the old version is whole")
-            return function(sql, *args)
-
-        return await worker.run(in_transaction, worker.sql)
-
-
-def _execute(sql: sqlite3.Connection, statement: str) -> None:
-    sql.execute(statement)
-
-
-def _undo_step(sql: sqlite3.Connection) -> None:
-    try:
-        sql.execute("ROLLBACK TO step")
-        sql.execute("RELEASE step")
-    except sqlite3.Error:
-        sql.rollback()
-        raise
+        Args:
+            name: The store's name. If there is no such store, nothing happens.
+        """
+        await self._runner.run(self._migration.drop_store(name))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from localsync._backends.sqlite.turns import check_timeout
+from localsync._names.name_lock import check_timeout
 from localsync._names.paths import locate, resolve_directory
 from localsync._storage.layout import check_store_name
 from localsync._values.keys import KeyFields, key_fields

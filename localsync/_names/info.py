@@ -1,11 +1,20 @@
 """Describing a database, and finding those of a folder. Neither takes a turn in a name's queue."""
 
+import os
 import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from localsync._errors import StorageError, VersionError
+from localsync._log import log
 from localsync._names.paths import SUFFIX
+from localsync._names.steps import Steps, blocking
+from localsync._platform import forks
 from localsync._storage import files, layout
+from localsync._storage.connection import open_sqlite, snapshot
+
+_BUSY_WAIT = 5  # seconds; a reader is locked out only briefly, as when the last connection closes
 
 
 @dataclass(frozen=True)
@@ -39,3 +48,32 @@ def describe(sql: sqlite3.Connection, path: Path) -> DatabaseInfo | None:
         size=files.size(path) + files.size(files.companions(path)[0]),
         stores=layout.count_rows(sql),
     )
+
+
+def describe_folder(folder: Path) -> Steps[list[DatabaseInfo]]:
+    """The databases in a folder, by name. A file that cannot be read is logged and left out."""
+    found = []
+    paths = yield from blocking(_database_files, folder)
+    for path in paths:
+        try:
+            info = yield from blocking(_describe_file, path)
+        except (StorageError, VersionError) as error:
+            log.warning("left %r out of the list: %s", path.name, error.__cause__ or error)
+            continue
+        if info is not None:
+            found.append(info)
+    return found
+
+
+def _database_files(folder: Path) -> list[Path]:
+    if not folder.exists():
+        return []
+    names = [file.removesuffix(SUFFIX) for file in os.listdir(folder) if file.endswith(SUFFIX)]
+    return [folder / (name + SUFFIX) for name in sorted(names) if name]
+
+
+def _describe_file(path: Path) -> DatabaseInfo | None:
+    if files.size(path) == 0:  # what a delete leaves
+        return None
+    with forks.visiting(path), closing(open_sqlite(path, wait=_BUSY_WAIT)) as sql, snapshot(sql):
+        return describe(sql, path)

@@ -1,12 +1,13 @@
-"""The queue of one name."""
+"""The queue of one name, as numbered files in its lock folder. No call here waits."""
 
 from contextlib import closing, suppress
 from pathlib import Path
 
-from localsync._errors import CloseReason
-from localsync._names import leases
+from localsync._names.blockers import Blockers
 from localsync._names.folder import file_names, new_owner, sweep
 from localsync._platform.locks import Claim, Lock
+
+_TICKET = "ticket-"
 
 
 class Ticket:
@@ -15,35 +16,38 @@ class Ticket:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._number = 0
-        self._claims: list[Claim] = []
+        self._claim: Claim | None = None
 
-    def take(self) -> list[int] | None:
-        """Join the queue, or give the pid that is joining just now."""
+    @property
+    def is_taken(self) -> bool:
+        return self._claim is not None
+
+    def take(self) -> Blockers | None:
+        """Join the queue, unless another request is joining it just now."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with closing(Lock(self._folder / "mutex")) as mutex:
             if not mutex.try_acquire():
-                return [pid] if (pid := mutex.signer()) else []
+                holder = mutex.signer()
+                return Blockers(pids=(holder,) if holder else (), foreign=False)
             with suppress(OSError):  # a full disk must not stand in the way of a delete
                 mutex.sign()
-            self._number = 1 + max(map(_number, file_names(self._folder, "ticket-")), default=0)
-            self._claims.append(Claim(self._folder / f"ticket-{self._number}-{new_owner()}"))
+            numbers = map(_number, file_names(self._folder, _TICKET))
+            self._number = max(numbers, default=0) + 1
+            self._claim = Claim(self._folder / f"{_TICKET}{self._number}-{new_owner()}")
         return None
 
-    def ahead(self) -> list[int] | None:
-        """The pids of the earlier requests; None at the head."""
-        tickets = file_names(self._folder, "ticket-")
-        return sweep(self._folder, [t for t in tickets if _number(t) < self._number]) or None
-
-    def ask_closure(self, reason: CloseReason) -> None:
-        self._claims.append(leases.ask_closure(self._folder, reason))
-
-    def connected(self) -> list[int] | None:
-        return leases.sweep_connections(self._folder) or None
+    def ahead(self) -> Blockers | None:
+        """The earlier requests that are still alive; None at the head."""
+        tickets = file_names(self._folder, _TICKET)
+        earlier = [name for name in tickets if _number(name) < self._number]
+        pids = sweep(self._folder, earlier)
+        return Blockers(tuple(pids), foreign=False) if pids else None
 
     def drop(self) -> None:
-        """Leave the queue. The marker goes first, or the next to open would be closed by it."""
-        while self._claims:
-            self._claims.pop().drop()
+        """Leave the queue, if it was joined."""
+        if self._claim is not None:
+            self._claim.drop()
+            self._claim = None
 
 
 def _number(ticket: str) -> int:

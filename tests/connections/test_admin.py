@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import localsync
-from localsync._backends.sqlite import turns
+from localsync._names import name_lock
 from tests.connections.support import (
     HeldCommits,
     contents,
@@ -20,7 +20,7 @@ from tests.connections.support import (
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(turns, "_REPORT_AFTER", 0.01)
+    monkeypatch.setattr(name_lock, "_REPORT_AFTER", 0.01)
 
 
 async def test_deleting_an_unknown_name_makes_nothing(folder):
