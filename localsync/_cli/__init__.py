@@ -11,7 +11,9 @@ from localsync._cli.commands import commands
 from localsync._cli.terminal import Warnings, tell
 from localsync._errors import LocalSyncError, LockTimeoutError
 
-_FAILED, _BAD_USAGE, _TIMED_OUT = 1, 2, 3
+_FAILED = 1
+_BAD_USAGE = 2
+_TIMED_OUT = 3
 
 
 def main() -> NoReturn:

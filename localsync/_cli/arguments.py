@@ -45,7 +45,11 @@ def _folder(given: str | None) -> Path:
 
 @_checked
 def _key(fields: tuple[str, ...]) -> KeyFields | None:
-    return key_fields(fields[0] if len(fields) == 1 else fields) if fields else None
+    if not fields:
+        return None
+    if len(fields) == 1:
+        return key_fields(fields[0])
+    return key_fields(fields)
 
 
 @_checked

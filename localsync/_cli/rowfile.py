@@ -23,6 +23,8 @@ _scan = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=len).raw_dec
 
 
 class RowFile:
+    """The text of a file. Each fault in it is raised as a message that names its line."""
+
     def __init__(self, name: str, data: bytes) -> None:
         self._name = name
         try:
@@ -39,7 +41,8 @@ class RowFile:
     ) -> tuple[list[bytes], int]:
         """The checked text of the last row for each key, and how many came before another."""
         rows: dict[Key, bytes] = {}
-        done = repeated = 0
+        done = 0
+        repeated = 0
         for start, end in self._spans():
             try:
                 row = decode(self._text[start:end].encode())
@@ -47,14 +50,11 @@ class RowFile:
                     raise Fault("is not a JSON object of fields")
                 text = encode(row)
             except Fault as fault:
-                tags = f"; check its {TAG} tags" * isinstance(fault.__cause__, KeyError)
-                raise self._error_at(start, f"{fault}{tags}") from None
+                raise self._error_at(start, _row_problem(fault)) from None
             try:
                 key = key_of(row, fields)
             except Fault as fault:
-                hint = "; a new store takes its key from --key, given once for each field"
-                lacking = not row.keys() >= ({fields} if isinstance(fields, str) else set(fields))
-                raise self._error_at(start, f"{fault}{hint * lacking}") from None
+                raise self._error_at(start, _key_problem(fault, row, fields)) from None
             if key in rows:
                 if unique:
                     raise self._error_at(start, f"the key {brief(key)} is given twice; keep one")
@@ -65,23 +65,32 @@ class RowFile:
         return list(rows.values()), repeated
 
     def _spans(self) -> Iterator[tuple[int, int]]:
+        """Where each row starts and ends."""
+        first = self._skip(0)
+        if self._text.startswith("[", first):
+            return self._spans_in_array(first)
+        return self._spans_in_sequence(first)
+
+    def _spans_in_sequence(self, at: int) -> Iterator[tuple[int, int]]:
+        while at < len(self._text):
+            end = self._end_of_row(at)
+            yield at, end
+            at = self._skip(end)
+
+    def _spans_in_array(self, bracket: int) -> Iterator[tuple[int, int]]:
         text = self._text
-        at = self._skip(0)
-        if not text.startswith("[", at):
-            while at < len(text):
-                yield at, (end := self._end_of_row(at))
-                at = self._skip(end)
-            return
-        at = self._skip(at + 1)
+        at = self._skip(bracket + 1)
         while not text.startswith("]", at):
-            yield at, (end := self._end_of_row(at))
+            end = self._end_of_row(at)
+            yield at, end
             at = self._skip(end)
             if text.startswith(",", at):
                 at = self._skip(at + 1)
             elif not text.startswith("]", at):
                 raise self._error_at(end, "expected ',' or ']' after this row")
-        if (at := self._skip(at + 1)) < len(text):
-            raise self._error_at(at, "there is more after the end of the array")
+        rest = self._skip(at + 1)
+        if rest < len(text):
+            raise self._error_at(rest, "there is more after the end of the array")
 
     def _skip(self, at: int) -> int:
         space = _SPACE.match(self._text, at)
@@ -92,11 +101,7 @@ class RowFile:
         try:
             return _scan(self._text, start)[1]
         except json.JSONDecodeError as error:
-            found = self._text[error.pos : error.pos + 20].partition("\n")[0]
-            problem = (
-                f"the row is not valid JSON ({error.msg.removesuffix(' at')} at line "
-                f"{error.lineno}, column {error.colno}: {repr(found) if found else 'the end'})"
-            )
+            problem = _syntax_problem(error)
         except RecursionError:
             problem = f"the row is nested past the limit of {MAX_DEPTH} levels"
         except Fault as fault:
@@ -108,3 +113,28 @@ class RowFile:
 
     def _error(self, line: int, problem: str) -> click.ClickException:
         return click.ClickException(f"{self._name}, line {line}: {problem}; nothing was stored")
+
+
+def field_names(key: KeyFields) -> tuple[str, ...]:
+    return (key,) if isinstance(key, str) else key
+
+
+def _syntax_problem(error: json.JSONDecodeError) -> str:
+    excerpt = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    found = repr(excerpt) if excerpt else "the end"
+    what = error.msg.removesuffix(" at")
+    where = f"line {error.lineno}, column {error.colno}"
+    return f"the row is not valid JSON ({what} at {where}: {found})"
+
+
+def _row_problem(fault: Fault) -> str:
+    is_unknown_tag = isinstance(fault.__cause__, KeyError)
+    if is_unknown_tag:
+        return f"{fault}; check its {TAG} tags"
+    return str(fault)
+
+
+def _key_problem(fault: Fault, row: dict[str, object], fields: KeyFields) -> str:
+    if all(name in row for name in field_names(fields)):
+        return str(fault)
+    return f"{fault}; a new store takes its key from --key, given once for each field"

@@ -19,7 +19,13 @@ _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return "".join(map(_printable_char, text))
+
+
+def _printable_char(char: str) -> str:
+    if char.isprintable():
+        return char
+    return repr(char)[1:-1]  # Python's escape, without the quotes
 
 
 def show(line: str) -> None:
@@ -35,7 +41,8 @@ def show_table(rows: Sequence[Sequence[object]]) -> None:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        show("  ".join(map(str.ljust, row, widths)).rstrip())
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        show("  ".join(padded).rstrip())
 
 
 def show_json(value: object) -> None:
@@ -46,9 +53,14 @@ def show_json(value: object) -> None:
 def show_json_lines(values: Iterable[bytes]) -> None:
     """Write valid JSON texts, one to a line, as UTF-8 whatever the locale."""
     # In valid JSON a raw line break or tab can only be spacing.
-    text = b"".join(value.translate(None, b"\n\r\t") + b"\n" for value in values).decode()
+    lines = [value.translate(None, b"\n\r\t") + b"\n" for value in values]
+    text = _CONTROLS.sub(_json_escape, b"".join(lines).decode())
     with _writing():
-        click.echo(_CONTROLS.sub(lambda char: f"\\u{ord(char[0]):04x}", text).encode(), nl=False)
+        click.echo(text.encode(), nl=False)
+
+
+def _json_escape(control: re.Match[str]) -> str:
+    return f"\\u{ord(control[0]):04x}"
 
 
 @contextmanager
@@ -74,11 +86,12 @@ def confirm(action: str) -> None:
 @contextmanager
 def progress(label: str, total: int, *, wanted: bool) -> Iterator[Callable[[int], None]]:
     """A bar, if there is a terminal to see it on. It gives the function that advances it."""
+    shown = wanted and is_terminal(sys.stderr)
     with click.progressbar(
         length=total,
         label=printable(label),
         file=sys.stderr,
-        hidden=not (wanted and is_terminal(sys.stderr)),
+        hidden=not shown,
         update_min_steps=max(1, total // 200),
     ) as bar:
         yield bar.update
@@ -86,7 +99,8 @@ def progress(label: str, total: int, *, wanted: bool) -> Iterator[Callable[[int]
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def byte_size(size: int) -> str:
