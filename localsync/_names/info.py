@@ -45,7 +45,7 @@ def describe(sql: sqlite3.Connection, path: Path) -> DatabaseInfo | None:
         name=path.name.removesuffix(SUFFIX),
         path=path,
         version=version,
-        size=files.size(path) + files.size(files.companions(path)[0]),
+        size=files.size(path) + files.size(files.companions(path).wal),
         stores=layout.count_rows(sql),
     )
 

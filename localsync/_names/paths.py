@@ -16,7 +16,9 @@ _LONGEST_NAME = 200  # bytes; most file systems take 255, and SQLite adds suffix
 class DatabasePaths:
     name: str
     path: Path
+    """The SQLite file."""
     locks: Path
+    """The folder of its queue, leases and locks."""
 
 
 def resolve_directory(directory: Directory) -> Path:
@@ -30,14 +32,26 @@ def resolve_directory(directory: Directory) -> Path:
 
 
 def locate(name: str, directory: Directory) -> DatabasePaths:
-    is_path = isinstance(name, os.PathLike)
-    if not is_path and not isinstance(name, str):
-        raise TypeError(f"a database's name must be a str, not {name!r}")
-    if is_path or "/" in name or "\\" in name or name in (".", ".."):
+    """Check a name and a folder, and give the paths. It touches no file."""
+    _check_name(name)
+    folder = resolve_directory(directory)
+    return DatabasePaths(name, path=folder / (name + SUFFIX), locks=folder / ".locks" / name)
+
+
+def _check_name(name: object) -> None:
+    if _is_path(name):
         raise ValueError(
             f"{name!r} is a path, not a name; give the folder as directory= and the name alone"
         )
+    if not isinstance(name, str):
+        raise TypeError(f"a database's name must be a str, not {name!r}")
     if not name or "\0" in name or len(os.fsencode(name)) > _LONGEST_NAME:
         raise ValueError(f"a database's name must be 1 to {_LONGEST_NAME} bytes long, with no NUL")
-    folder = resolve_directory(directory)
-    return DatabasePaths(name, folder / (name + SUFFIX), folder / ".locks" / name)
+
+
+def _is_path(name: object) -> bool:
+    if isinstance(name, os.PathLike):
+        return True
+    if not isinstance(name, str):
+        return False
+    return "/" in name or "\\" in name or name in (".", "..")

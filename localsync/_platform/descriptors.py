@@ -9,9 +9,12 @@ from pathlib import Path
 
 _open: set["Descriptor"] = set()
 _not_forking = threading.RLock()
+"""Held across a fork, so that no child is made between opening a file and noting it."""
 
 
 class Descriptor:
+    """An open file that a fork closes in the child. `fd` is -1 once it is closed."""
+
     def __init__(self, path: Path | str, flags: int) -> None:
         with _not_forking:
             self.fd = os.open(path, flags, 0o666)

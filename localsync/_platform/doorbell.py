@@ -13,11 +13,15 @@ ATTENTION = b"!"
 
 # Both ends read and write: a pure reader would spin at end of file, and a pure writer get SIGPIPE.
 _MODE = os.O_RDWR | os.O_NONBLOCK
+_PIPE_CAPACITY = 65536
 
 
 class Doorbell:
+    """The listening end. It becomes readable when someone rings."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.name
+        self.path = path
+        self.name = path.name
         os.mkfifo(path)
         self._pipe = Descriptor(path, _MODE)
 
@@ -27,7 +31,7 @@ class Doorbell:
     def answer(self) -> bytes:
         """The rings since the last answer. It never waits."""
         try:
-            return os.read(self._pipe.fd, 65536)
+            return os.read(self._pipe.fd, _PIPE_CAPACITY)
         except BlockingIOError:
             return b""
 
@@ -49,13 +53,20 @@ def install(folder: Path, owner: str) -> Doorbell | None:
 
 def ring(folder: Path, signal: bytes, *, but: Doorbell | None = None) -> None:
     """Ring every doorbell in a folder. A full pipe holds a ring already."""
-    own = but and but.name
-    with suppress(OSError):
-        for name in os.listdir(folder):
-            if name.startswith(PREFIX) and name != own:
-                with suppress(OSError):
-                    fd = os.open(f"{folder}/{name}", _MODE)
-                    try:
-                        os.write(fd, signal)
-                    finally:
-                        os.close(fd)
+    own = None if but is None else but.name
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return
+    for name in names:
+        if name.startswith(PREFIX) and name != own:
+            with suppress(OSError):
+                _write(f"{folder}/{name}", signal)
+
+
+def _write(pipe: str, signal: bytes) -> None:
+    fd = os.open(pipe, _MODE)
+    try:
+        os.write(fd, signal)
+    finally:
+        os.close(fd)

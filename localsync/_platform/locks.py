@@ -11,6 +11,15 @@ from filelock import lock_descriptor, unlock_descriptor
 from localsync._errors import LockTimeoutError
 from localsync._platform.descriptors import Descriptor
 
+_PID_WIDTH = 10  # a signature is padded, so that it covers all of the one before
+
+# Seconds between tries. A commit is brief, so whoever is next in turn looks most often.
+_PAUSE_AT_GATE = 0.0005
+_PAUSE_WHEN_NEXT = 0.00005
+_PAUSE_OUT_OF_TURN = 0.002
+_PAUSE_IN_LONG_WAIT = 0.01
+_LONG_WAIT = 0.5
+
 
 class Lock:
     """An exclusive lock on a file that is never removed, and that tells its last holder's pid."""
@@ -25,11 +34,13 @@ class Lock:
         unlock_descriptor(self._file.fd)
 
     def sign(self) -> None:
-        if self.signer() != os.getpid():
-            os.pwrite(self._file.fd, b"%-10d" % os.getpid(), 0)
+        """Note this process as the holder, so that a waiter that times out can name it."""
+        pid = os.getpid()
+        if self.signer() != pid:
+            os.pwrite(self._file.fd, b"%-*d" % (_PID_WIDTH, pid), 0)
 
     def signer(self) -> int | None:
-        text = os.pread(self._file.fd, 10, 0).strip()
+        text = os.pread(self._file.fd, _PID_WIDTH, 0).strip()
         return int(text) if text.isdigit() else None
 
     def close(self) -> None:
@@ -80,10 +91,12 @@ class Wait:
         return time.monotonic() - self._began
 
     def pause(self, seconds: float) -> bool:
-        """Sleep, unless the time is up."""
-        if self.elapsed >= self._lock.timeout:
+        """Sleep, or return False if the time is up."""
+        elapsed = self.elapsed
+        # The timeout is read afresh, since a program that is ending shortens it during a wait.
+        if elapsed >= self._lock.timeout:
             return False
-        time.sleep(seconds if self.elapsed < 0.5 else 0.01)
+        time.sleep(seconds if elapsed < _LONG_WAIT else _PAUSE_IN_LONG_WAIT)
         return True
 
 
@@ -110,15 +123,14 @@ class WriteLock:
 
     def acquire(self) -> None:
         wait = Wait(self)
-        while not (gated := self._gate.try_acquire()):
-            if wait.elapsed > self._STUCK_GATE or not wait.pause(0.0005):
-                break
+        has_gate = self._take_gate(wait)
+        pause = _PAUSE_WHEN_NEXT if has_gate else _PAUSE_OUT_OF_TURN
         try:
             while not self._lock.try_acquire():
-                if not wait.pause(0.00005 if gated else 0.002):
+                if not wait.pause(pause):
                     raise self.timed_out(self._lock.signer())
         finally:
-            if gated:
+            if has_gate:
                 self._gate.release()
         self.held = True
         self._lock.sign()
@@ -138,3 +150,12 @@ class WriteLock:
     def close(self) -> None:
         self._gate.close()
         self._lock.close()
+
+    def _take_gate(self, wait: Wait) -> bool:
+        """False if it gave up. The gate is only for fairness, so the lock is tried all the same."""
+        while not self._gate.try_acquire():
+            if wait.elapsed > self._STUCK_GATE:
+                return False
+            if not wait.pause(_PAUSE_AT_GATE):
+                return False
+        return True

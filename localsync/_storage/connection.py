@@ -8,15 +8,20 @@ from pathlib import Path
 
 from localsync._errors import CorruptDatabaseError, StorageError
 
+_LONGEST_WAIT = 1e6  # seconds; SQLite counts milliseconds in 32 bits
+
 
 def open_sqlite(path: Path, *, create: bool = False, wait: float = 0) -> sqlite3.Connection:
+    """A connection that begins no transaction by itself, and waits `wait` seconds when busy."""
+    mode = "rwc" if create else "rw"
     sql = sqlite3.connect(
-        f"{path.as_uri()}?mode={'rwc' if create else 'rw'}",
+        f"{path.as_uri()}?mode={mode}",
         uri=True,
-        timeout=min(wait, 1e6),
+        timeout=min(wait, _LONGEST_WAIT),
         isolation_level=None,
         cached_statements=512,
     )
+    # Another tool can store text that is not UTF-8, and that must not fail a whole read.
     sql.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
     return sql
 

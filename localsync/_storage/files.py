@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from localsync._storage.connection import error_code, open_sqlite
 
@@ -16,17 +17,28 @@ from localsync._storage.connection import error_code, open_sqlite
 _BROKEN = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
-def companions(path: Path) -> list[Path]:
-    """SQLite keeps these beside the real file, if the path is a link."""
-    return [Path(os.path.realpath(path) + suffix) for suffix in ("-wal", "-shm", "-journal")]
+class Companions(NamedTuple):
+    """The files that SQLite keeps beside a database."""
+
+    wal: Path
+    shm: Path
+    journal: Path
+
+
+def companions(path: Path) -> Companions:
+    """They lie beside the real file, if the path is a link."""
+    real = os.path.realpath(path)
+    return Companions(Path(f"{real}-wal"), Path(f"{real}-shm"), Path(f"{real}-journal"))
 
 
 def could_be_open(path: Path) -> bool:
     """Whether all the files are there that an open connection needs."""
-    return all(map(os.path.exists, companions(path)[:2])) and size(path) > 0
+    beside = companions(path)
+    return os.path.exists(beside.wal) and os.path.exists(beside.shm) and size(path) > 0
 
 
 def size(path: Path) -> int:
+    """The bytes in a file; 0 if there is none."""
     try:
         return os.stat(path).st_size
     except (FileNotFoundError, NotADirectoryError):
@@ -34,6 +46,7 @@ def size(path: Path) -> int:
 
 
 def is_busy(error: BaseException) -> bool:
+    """Whether another SQLite connection was in the way, so that trying again can succeed."""
     return error_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
 
@@ -41,17 +54,25 @@ class Identity:
     """Which files stood at a database's paths, and at some others, when it was opened."""
 
     def __init__(self, path: Path, others: Iterable[Path]) -> None:
-        paths = [path, *companions(path)[:2], *others]
-        self._inodes = [(str(each), os.stat(each).st_ino) for each in paths]
+        beside = companions(path)
+        # As `str`, since each commit looks at them, and a `Path` would be converted each time.
+        self._database = str(path)
+        self._database_inode = os.stat(path).st_ino
+        self._other_inodes = {
+            str(other): os.stat(other).st_ino for other in (beside.wal, beside.shm, *others)
+        }
 
     def intact(self, *, database_only: bool = False) -> bool:
+        """Whether the same files stand there now. An emptied database counts as removed."""
         try:
-            for path, inode in self._inodes:
-                found = os.stat(path)
-                if found.st_ino != inode or (path is self._inodes[0][0] and not found.st_size):
+            database = os.stat(self._database)
+            if database.st_ino != self._database_inode or database.st_size == 0:
+                return False
+            if database_only:
+                return True
+            for path, inode in self._other_inodes.items():
+                if os.stat(path).st_ino != inode:
                     return False
-                if database_only:
-                    break
         except (FileNotFoundError, NotADirectoryError):
             return False
         except OSError:  # no sign of a removal, and no reason to deny a commit that was made
@@ -72,33 +93,39 @@ def wipe(path: Path) -> bool:
     The file stays. A plain connection that has not read yet cannot be detected, and if the file
     were unlinked under it, it would later destroy the WAL of the next database of this name.
     """
-    if not size(path):
+    if size(path) == 0:
         remove_orphans(path)
         return False
     # The connection must be fresh: one that has used the WAL would wait for its own lock.
     with closing(open_sqlite(path)) as sql:
         try:
-            sql.execute("PRAGMA writable_schema = ON")  # gets past a damaged schema
-            sql.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
-            sql.execute("BEGIN EXCLUSIVE")
-            existed = _has_tables(sql)
-            sql.rollback()
-            sql.execute("PRAGMA journal_mode = OFF").fetchall()
+            existed = _lock_out_others(sql)
         except sqlite3.DatabaseError as error:
             if error_code(error) not in _BROKEN:
                 raise
             existed = True
         os.truncate(path, 0)
-        for companion in companions(path):
-            with suppress(FileNotFoundError):
-                if companion.name.endswith("-wal"):
-                    os.truncate(companion, 0)  # or closing would copy its pages back
-                companion.unlink()
+        beside = companions(path)
+        with suppress(FileNotFoundError):
+            os.truncate(beside.wal, 0)  # or closing would copy its pages back
+        for companion in beside:
+            companion.unlink(missing_ok=True)
     return existed
+
+
+def _lock_out_others(sql: sqlite3.Connection) -> bool:
+    """Hold the file alone until `sql` closes, and tell whether it has tables."""
+    sql.execute("PRAGMA writable_schema = ON")  # gets past a damaged schema
+    sql.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
+    sql.execute("BEGIN EXCLUSIVE")
+    has_tables = _has_tables(sql)
+    sql.rollback()
+    sql.execute("PRAGMA journal_mode = OFF").fetchall()
+    return has_tables
 
 
 def _has_tables(sql: sqlite3.Connection) -> bool:
     try:
         return bool(sql.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall())
-    except sqlite3.DatabaseError:
+    except sqlite3.DatabaseError:  # a damaged database is still one
         return True
