@@ -1,4 +1,7 @@
-"""Measures localsync beside its peers: `make bench`, or `make bench ARGS="--rounds 3 inserts"`."""
+"""Measures localsync beside its peers, or with --against beside an earlier build of itself.
+
+`make bench`, `make bench ARGS="--rounds 3 inserts"`, `make bench ARGS="--against main"`.
+"""
 
 import argparse
 import platform
@@ -7,43 +10,77 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from e2e.benchmarks import live_queries, on_demand, one_process, processes, report
+from e2e.benchmarks import against, live_queries, on_demand, one_process, processes, report
 
 DOCS = Path(__file__).parents[2] / "docs"
-WORKLOADS = {
-    workload.__name__: workload
-    for workload in (
-        *(one_process.inserts, one_process.normal, one_process.reads, one_process.bulk),
-        *(processes.increments, processes.fairness, processes.delivery, processes.stalls),
-        *(live_queries.queries, live_queries.dispatch, on_demand.on_demand),
-    )
+VERSIONS = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+ROUNDS_BESIDE_PEERS = 7
+ROUNDS_AGAINST_COMMIT = 6
+
+# Each workload, with the functions that it gets localsync's own figures from.
+OWN_SIDES = {
+    **one_process.OWN_SIDES,
+    **processes.OWN_SIDES,
+    **live_queries.OWN_SIDES,
+    **on_demand.OWN_SIDES,
 }
+WORKLOADS = {workload.__name__: workload for workload in OWN_SIDES}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all by default")
-    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
-        "--publish", action="store_true", help="rewrite the table and chart in docs"
+        "--rounds",
+        type=int,
+        help=f"{ROUNDS_BESIDE_PEERS} by default, or {ROUNDS_AGAINST_COMMIT} with --against",
+    )
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--publish", action="store_true", help="rewrite the table and chart in docs")
+    mode.add_argument(
+        "--against",
+        metavar="COMMIT",
+        help="compare the working tree with this commit; exit 1 if a row is worse by over a tenth",
     )
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()!r}")
     if options.publish and options.workloads:
         parser.error("--publish needs every workload")
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    names = options.workloads or list(WORKLOADS)
+    if options.against is None:
+        beside_peers(names, options.rounds or ROUNDS_BESIDE_PEERS, options.publish)
+        return
+    try:
+        against_commit(options.against, names, options.rounds or ROUNDS_AGAINST_COMMIT)
+    except against.NoSuchBuild as error:
+        parser.error(str(error))
+
+
+def beside_peers(names, rounds, publish):
     comparisons = {}
-    for name in options.workloads or WORKLOADS:
+    for name in names:
         print(f"measuring {name}", file=sys.stderr)
-        for _ in range(options.rounds):
+        for _ in range(rounds):
             for figure in WORKLOADS[name]():
                 comparisons.setdefault((figure.workload, figure.peer), []).append(figure)
     table = report.table(comparisons.values())
-    print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}\n\n{table}")
-    if options.publish:
+    print(f"{VERSIONS}\n\n{table}")
+    if publish:
         page = DOCS / "performance.md"
         page.write_text(re.sub(r"(?m)^\| Workload .*(\n\|.*)*", table, page.read_text(), count=1))
         (DOCS / "performance.svg").write_text(report.chart(comparisons.values()))
+
+
+def against_commit(commit, names, rounds):
+    rows = against.compare(commit, {name: OWN_SIDES[WORKLOADS[name]] for name in names}, rounds)
+    print(f"{VERSIONS}\n\n{against.table(commit, rows)}")
+    worse = [row for row in rows if row.is_worse]
+    if worse:
+        sys.exit(f"\nWorse than {commit} by over a tenth: {len(worse)} of {len(rows)} rows.")
 
 
 if __name__ == "__main__":

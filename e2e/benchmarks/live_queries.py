@@ -6,11 +6,12 @@ import shutil
 import subprocess
 import sys
 from contextlib import AsyncExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import localsync
-from e2e.benchmarks.measure import ROWS, Figure, alone, check, row, timed
+from e2e.benchmarks.measure import ROWS, Figure, alone, check, row, timed, timed_in_turn
+from e2e.benchmarks.turns import in_blocks
 from localsync import F
 
 USERS = [{"id": number, "name": f"user {number}"} for number in range(1000)]
@@ -43,11 +44,13 @@ def expected(query, size):
 
 async def update_time(todos, size):
     times, steps = [], edits(size)
-    for part in (steps[:WARM_UP], steps[WARM_UP:]):
+    for key, score in steps[:WARM_UP]:
+        await todos.update(key, {"score": score})
+    for block in in_blocks(steps[WARM_UP:], 100):
         with timed(times):
-            for key, score in part:
+            for key, score in block:
                 await todos.update(key, {"score": score})
-    return times[1] / UPDATES * 1000
+    return sum(times) / UPDATES * 1000
 
 
 async def ours(query, size):
@@ -56,7 +59,7 @@ async def ours(query, size):
     await todos.put_many(map(row, range(size)))
     await users.put_many(USERS)
     async with AsyncExitStack() as stack:
-        with timed(times := []):
+        with timed_in_turn(times := []):
             live = await stack.enter_async_context(QUERIES[query](todos, users).live())
             first = live.rows
         live.subscribe(len)
@@ -89,18 +92,22 @@ def tanstack(query):
     return result["first"], result["update"]
 
 
+def own_query(query, folder=None):
+    first, update = alone(ours, query, ROWS)
+    yield Figure(f"first result of a {query}", "ms", first)
+    yield Figure(f"one update under a live {query}", "ms", update)
+
+
 def queries():
     for query in QUERIES:
-        first, update = alone(ours, query, ROWS)
-        name = f"one update under a live {query}"
+        first, update = own_query(query)
         if tanstack_folder() is not None:
             their_first, their_update = tanstack(query)
             target = {"at_most": 2} if query == "top-50" else {"at_least": 4}
-            peer = "TanStack DB"
-            yield Figure(f"first result of a {query}", "ms", first, peer, their_first, **target)
-            yield Figure(name, "ms", update, peer, their_update, at_least=2)
+            yield first.beside("TanStack DB", their_first, **target)
+            yield update.beside("TanStack DB", their_update, at_least=2)
         small = alone(ours, query, ROWS // 10)[1]
-        yield Figure(name, "ms", update, "itself at 10,000 rows", small, at_most=1.5)
+        yield update.beside("itself at 10,000 rows", small, at_most=1.5)
 
 
 async def update_under_equalities(count):
@@ -116,7 +123,17 @@ async def update_under_equalities(count):
     return update
 
 
-def dispatch():
-    many, one = alone(update_under_equalities, 1000), alone(update_under_equalities, 1)
+def own_dispatch(folder=None):
     name = "one update under 1,000 live equality queries"
-    yield Figure(name, "ms", many, "itself under one", one, at_most=3)
+    yield Figure(name, "ms", alone(update_under_equalities, 1000))
+
+
+def dispatch():
+    [many] = own_dispatch()
+    yield many.beside("itself under one", alone(update_under_equalities, 1), at_most=3)
+
+
+OWN_SIDES = {
+    queries: [partial(own_query, query) for query in QUERIES],
+    dispatch: [own_dispatch],
+}

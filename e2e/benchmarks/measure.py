@@ -10,12 +10,15 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import aiosqlite
 
+from e2e.benchmarks.turns import current_side, give_way
+
 ROWS = 100_000
+SECONDS_A_TURN = 0.1
 _barrier = None
 
 
@@ -32,6 +35,9 @@ class Figure:
     """The target for how many times better than the peer ours is."""
     at_most: float | None = None
     """The target for our cost: as a multiple of the peer's, or by itself."""
+
+    def beside(self, peer, theirs, **target):
+        return replace(self, peer=peer, theirs=theirs, **target)
 
     @property
     def score(self):
@@ -75,6 +81,35 @@ def timed(times):
     times.append(time.perf_counter() - start)
 
 
+@contextmanager
+def timed_in_turn(times):
+    """For a step that cannot be split: the other build's comes right before or after it."""
+    give_way()
+    with timed(times):
+        yield
+    give_way()
+
+
+def spans(seconds):
+    """A time to work for, in parts that are each a turn. With no other build, it is one part.
+
+    Every process of this `together` must go through them.
+    """
+    if current_side.get() is None:
+        yield seconds
+        return
+    for _ in range(round(seconds / SECONDS_A_TURN)):
+        _give_way_together()
+        yield SECONDS_A_TURN
+    _give_way_together()
+
+
+def _give_way_together():
+    if meet() == 0:
+        give_way()
+    meet()
+
+
 def peak_megabytes():
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
@@ -111,8 +146,8 @@ def open_diskcache(folder, durability="full"):
 def together(*calls):
     """Run each (function, *arguments) in a fresh process, all at once, and give their results."""
     spawn = multiprocessing.get_context("spawn")
-    barrier = spawn.Barrier(len(calls))
-    with ProcessPoolExecutor(len(calls), spawn, _adopt, (barrier,), max_tasks_per_child=1) as pool:
+    shared = (spawn.Barrier(len(calls)), current_side.get())
+    with ProcessPoolExecutor(len(calls), spawn, _adopt, shared, max_tasks_per_child=1) as pool:
         return [job.result() for job in [pool.submit(_call, *call) for call in calls]]
 
 
@@ -121,15 +156,24 @@ def alone(function, *arguments):
 
 
 def meet():
-    """Wait for the other processes of this `together`."""
-    _barrier.wait(timeout=120)
+    """Wait for the other processes of this `together`. Each gets a different number, from 0."""
+    return _barrier.wait(timeout=120)
 
 
-def _adopt(barrier):
+def _adopt(barrier, side):
+    """This module must not import localsync, or it would be too late to choose the build."""
     global _barrier
     _barrier = barrier
+    if side is not None:
+        current_side.set(side)
+        side.select_build()
 
 
 def _call(function, *arguments):
     result = function(*arguments)
-    return asyncio.run(result) if inspect.iscoroutine(result) else result
+    if inspect.iscoroutine(result):
+        result = asyncio.run(result)
+    side = current_side.get()
+    if side is not None:
+        side.check_build()
+    return result

@@ -20,6 +20,7 @@ from e2e.benchmarks.measure import (
     row,
     timed,
 )
+from e2e.benchmarks.turns import current_side, in_blocks
 from localsync import F
 
 MILLION = 1_000_000
@@ -40,6 +41,9 @@ async def fill(folder):
         async with localsync.connect(name, directory=folder) as db:
             for start in range(0, size, 50_000):
                 await todos_of(db).put_many(rows(start, min(size, start + 50_000)))
+
+
+def fill_peer(folder):
     with closing(open_sqlite(folder)) as sql:
         sql.execute("BEGIN")
         texts = ((new["id"], json.dumps(new, separators=(",", ":"))) for new in rows(0, MILLION))
@@ -49,30 +53,38 @@ async def fill(folder):
 
 
 @cache
-def filled():
+def filled(fill, build=None):
+    """A folder that is filled once. Each `build` has its own, as their formats may differ."""
     folder = Path(tempfile.mkdtemp(prefix="localsync-bench-"))
     atexit.register(shutil.rmtree, folder)
     alone(fill, folder)
     return folder
 
 
+def our_folder():
+    side = current_side.get()
+    return filled(fill, None if side is None else side.build)
+
+
 async def open_times(folder):
     times = {"large": [], "small": []}
-    for name in list(times) * 40:
-        with timed(times[name]):
-            db = await localsync.connect(name, directory=folder)
-            todos = await todos_of(db)
-        check(await todos.fetch(7), row(7))
-        await db.close()
+    for block in in_blocks(list(times) * 40, 8):
+        for name in block:
+            with timed(times[name]):
+                db = await localsync.connect(name, directory=folder)
+                todos = await todos_of(db)
+            check(await todos.fetch(7), row(7))
+            await db.close()
     return [statistics.median(each) * 1000 for each in times.values()]
 
 
 async def query_time(query):
     times = []
-    for user in range(0, USERS, 20):
-        with timed(times):
-            found = await query(user)
-        check(sorted(each["id"] for each in found), list(range(user, MILLION, USERS)))
+    for block in in_blocks(range(0, USERS, 20), 100):
+        for user in block:
+            with timed(times):
+                found = await query(user)
+            check(sorted(each["id"] for each in found), list(range(user, MILLION, USERS)))
     return statistics.median(times) * 1000
 
 
@@ -97,12 +109,28 @@ async def aiosqlite_queries(folder):
     return time
 
 
-def on_demand():
-    folder = filled()
-    large, small = alone(open_times, folder)
-    yield Figure(
-        "opening 1,000,000 rows on demand", "ms", large, "itself at 1,000", small, at_most=1.1
-    )
-    (ours, memory), theirs = alone(our_queries, folder), alone(aiosqlite_queries, folder)
-    yield Figure("a 50-row indexed query on them", "ms", ours, "aiosqlite", theirs, at_most=2)
+def opening(milliseconds):
+    return Figure("opening 1,000,000 rows on demand", "ms", milliseconds)
+
+
+def own_opening(folder=None):
+    large, _ = alone(open_times, our_folder())
+    yield opening(large)
+
+
+def own_queries(folder=None):
+    time, memory = alone(our_queries, our_folder())
+    yield Figure("a 50-row indexed query on them", "ms", time)
     yield Figure("peak memory, with a scan of them all", "MB", memory, at_most=100)
+
+
+def on_demand():
+    folder, peer_folder = our_folder(), filled(fill_peer)
+    large, small = alone(open_times, folder)
+    yield opening(large).beside("itself at 1,000", small, at_most=1.1)
+    query, memory = own_queries()
+    yield query.beside("aiosqlite", alone(aiosqlite_queries, peer_folder), at_most=2)
+    yield memory
+
+
+OWN_SIDES = {on_demand: [own_opening, own_queries]}

@@ -6,6 +6,7 @@ import random
 import time
 import tracemalloc
 from contextlib import closing
+from functools import partial
 
 import localsync
 from e2e.benchmarks.measure import (
@@ -18,24 +19,36 @@ from e2e.benchmarks.measure import (
     open_sqlite,
     row,
     scratch,
+    spans,
     timed,
+    timed_in_turn,
 )
+from e2e.benchmarks.turns import in_blocks
 
 INSERT = "INSERT INTO todos VALUES (?, ?)"
+INSERT_ROWS = {
+    (100, "full"): "100 tasks awaiting inserts",
+    (1, "full"): "1 task awaiting inserts",
+    (100, "normal"): '100 tasks, `durability="normal"`',
+    (1, "normal"): '1 task, `durability="normal"`',
+}
 
 
 async def rate_of(insert, tasks, seconds=1.0):
     """The inserts made, and their rate, when each task awaits one after another."""
-    made, start = 0, time.perf_counter()
+    made, times = 0, []
 
-    async def task():
+    async def task(deadline):
         nonlocal made
-        while time.perf_counter() - start < seconds:
+        while time.perf_counter() < deadline:
             made += 1
             await insert(row(made))
 
-    await asyncio.gather(*(task() for _ in range(tasks)))
-    return made, made / (time.perf_counter() - start)
+    for span in spans(seconds):
+        with timed(times):
+            deadline = time.perf_counter() + span
+            await asyncio.gather(*(task(deadline) for _ in range(tasks)))
+    return made, made / sum(times)
 
 
 async def our_inserts(folder, tasks, durability):
@@ -64,35 +77,42 @@ async def diskcache_inserts(folder, tasks, durability):
     return rate
 
 
+def own_inserts(tasks, durability, folder):
+    yield Figure(
+        INSERT_ROWS[tasks, durability], "/s", alone(our_inserts, folder, tasks, durability)
+    )
+
+
 def insert_rates(tasks, durability):
+    """Our figure, and then each peer's rate."""
     with scratch() as folder:
-        sides = our_inserts, aiosqlite_inserts, diskcache_inserts
-        return [alone(side, folder, tasks, durability) for side in sides]
+        [ours] = own_inserts(tasks, durability, folder)
+        peers = aiosqlite_inserts, diskcache_inserts
+        return ours, *[alone(peer, folder, tasks, durability) for peer in peers]
 
 
 def inserts():
     ours, *peers = insert_rates(100, "full")
-    faster = "the faster of aiosqlite and diskcache"
-    yield Figure("100 tasks awaiting inserts", "/s", ours, faster, max(peers), at_least=12)
+    yield ours.beside("the faster of aiosqlite and diskcache", max(peers), at_least=12)
     ours, peer, _ = insert_rates(1, "full")
-    yield Figure("1 task awaiting inserts", "/s", ours, "aiosqlite", peer, at_least=0.8)
+    yield ours.beside("aiosqlite", peer, at_least=0.8)
 
 
 def normal():
     ours, *peers = insert_rates(100, "normal")
-    faster = "the faster of aiosqlite and diskcache"
-    yield Figure('100 tasks, `durability="normal"`', "/s", ours, faster, max(peers))
+    yield ours.beside("the faster of aiosqlite and diskcache", max(peers))
     ours, *peers = insert_rates(1, "normal")
     for name, peer in zip(("aiosqlite", "diskcache"), peers, strict=True):
-        yield Figure('1 task, `durability="normal"`', "/s", ours, name, peer)
+        yield ours.beside(name, peer)
 
 
 def read_rate(read):
-    keys, times = random.Random(1).choices(range(10_000), k=100_000), []
-    with timed(times):
-        total = sum(read(key)["id"] for key in keys)
+    keys, times, total = random.Random(1).choices(range(10_000), k=100_000), [], 0
+    for block in in_blocks(keys, 10_000):
+        with timed(times):
+            total += sum(read(key)["id"] for key in block)
     check(total, sum(keys))
-    return len(keys) / times[0]
+    return len(keys) / sum(times)
 
 
 async def our_reads(folder):
@@ -110,17 +130,21 @@ def diskcache_reads(folder):
         return read_rate(cache.get)
 
 
+def own_reads(folder):
+    yield Figure("`todos[key]`", "/s", alone(our_reads, folder))
+
+
 def reads():
     with scratch() as folder:
-        ours, theirs = alone(our_reads, folder), alone(diskcache_reads, folder)
-    yield Figure("`todos[key]`", "/s", ours, "diskcache `get`", theirs, at_least=8)
+        [ours] = own_reads(folder)
+        yield ours.beside("diskcache `get`", alone(diskcache_reads, folder), at_least=8)
 
 
 async def our_put_many(folder):
     rows, times = list(map(row, range(ROWS))), []
     async with localsync.connect("bench", directory=folder) as db:
         todos = await db.collection("todos")
-        with timed(times):
+        with timed_in_turn(times):
             await todos.put_many(rows)
         check((await db.info()).stores["todos"], ROWS)
     return times[0] * 1000
@@ -140,10 +164,10 @@ def sqlite_put_many(folder):
 async def our_load(folder):
     times = []
     async with localsync.connect("bench", directory=folder) as db:
-        with timed(times):
+        with timed_in_turn(times):
             todos = await db.collection("todos")
         memory = tracemalloc.get_traced_memory()[0]
-        with timed(times):
+        with timed_in_turn(times):
             rows = dict(todos.items())
     check((len(rows), rows[7]), (ROWS, row(7)))
     return times[0] * 1000, sum(times) * 1000, memory / 1e6
@@ -162,14 +186,29 @@ async def traced(load, folder):
     return (await load(folder))[-1]
 
 
+def own_bulk(folder):
+    yield Figure("`put_many` of 100,000 rows", "ms", alone(our_put_many, folder))
+    load, read, _ = alone(our_load, folder)
+    yield Figure("loading 100,000 rows", "ms", load)
+    yield Figure("loading them, then reading each", "ms", read)
+    yield Figure("memory after loading them", "MB", alone(traced, our_load, folder))
+
+
 def bulk():
     with scratch() as folder:
-        ours, theirs = alone(our_put_many, folder), alone(sqlite_put_many, folder)
+        ours = own_bulk(folder)  # it measures as it is read, so each step runs next to the peer's
         peer = "`executemany` with `json.dumps`"
-        yield Figure("`put_many` of 100,000 rows", "ms", ours, peer, theirs, at_least=0.6)
-        (load, read, _), (theirs, _) = alone(our_load, folder), alone(sqlite_load, folder)
-        peer = "`SELECT` with `json.loads`"
-        yield Figure("loading 100,000 rows", "ms", load, peer, theirs, at_least=2)
-        yield Figure("loading them, then reading each", "ms", read, peer, theirs)
-        ours, theirs = alone(traced, our_load, folder), alone(traced, sqlite_load, folder)
-        yield Figure("memory after loading them", "MB", ours, "those dicts", theirs, at_most=1.3)
+        yield next(ours).beside(peer, alone(sqlite_put_many, folder), at_least=0.6)
+        load, read = next(ours), next(ours)
+        peer, (theirs, _) = "`SELECT` with `json.loads`", alone(sqlite_load, folder)
+        yield load.beside(peer, theirs, at_least=2)
+        yield read.beside(peer, theirs)
+        yield next(ours).beside("those dicts", alone(traced, sqlite_load, folder), at_most=1.3)
+
+
+OWN_SIDES = {
+    inserts: [partial(own_inserts, 100, "full"), partial(own_inserts, 1, "full")],
+    normal: [partial(own_inserts, 100, "normal"), partial(own_inserts, 1, "normal")],
+    reads: [own_reads],
+    bulk: [own_bulk],
+}

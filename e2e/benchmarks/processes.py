@@ -19,9 +19,11 @@ from e2e.benchmarks.measure import (
     open_sqlite,
     row,
     scratch,
+    spans,
     timed,
     together,
 )
+from e2e.benchmarks.turns import both_at_once, give_way, in_blocks
 
 SECONDS = 2
 DELIVERIES = 500
@@ -36,20 +38,21 @@ async def our_increments(folder):
     async with localsync.connect("bench", directory=folder) as db:
         todos, made = await db.collection("todos"), 0
 
-        async def task():
+        async def task(deadline):
             nonlocal made
-            while now() < start + SECONDS:
+            while now() < deadline:
                 await todos.update(0, add_one, default=first)
                 made += 1
 
-        first = row(0)
+        first, times = row(0), []
         meet()
-        start = now()
-        await asyncio.gather(*(task() for _ in range(25)))
-        seconds = now() - start
+        for span in spans(SECONDS):
+            with timed(times):
+                deadline = now() + span
+                await asyncio.gather(*(task(deadline) for _ in range(25)))
         meet()
         await db.refresh()
-        return made, seconds, todos[0]["score"]
+        return made, sum(times), todos[0]["score"]
 
 
 def diskcache_increments(folder):
@@ -68,17 +71,23 @@ def diskcache_increments(folder):
         return made, seconds, cache[0]["score"]
 
 
-def increment_rate(side):
-    with scratch() as folder:
-        made, seconds, totals = zip(*together(*[(side, folder)] * 4), strict=True)
+def increment_rate(side, folder):
+    made, seconds, totals = zip(*together(*[(side, folder)] * 4), strict=True)
     check(set(totals), {sum(made)})
     return sum(made) / max(seconds)
 
 
-def increments():
-    ours, theirs = increment_rate(our_increments), increment_rate(diskcache_increments)
+def own_increments(folder):
     name = "4 processes x 25 tasks incrementing one row"
-    yield Figure(name, "/s", ours, "diskcache `transact`", theirs, at_least=3)
+    yield Figure(name, "/s", increment_rate(our_increments, folder))
+
+
+def increments():
+    with scratch() as folder:
+        [ours] = own_increments(folder)
+    with scratch() as folder:
+        theirs = increment_rate(diskcache_increments, folder)
+    yield ours.beside("diskcache `transact`", theirs, at_least=3)
 
 
 async def waits_of(insert, number):
@@ -107,25 +116,32 @@ async def diskcache_waits(folder, number):
         return await waits_of(insert, number), len(cache)
 
 
-def worst_wait(side):
-    with scratch() as folder:
-        waits, counts = zip(*together(*[(side, folder, n) for n in range(8)]), strict=True)
+def worst_wait(side, folder):
+    waits, counts = zip(*together(*[(side, folder, n) for n in range(8)]), strict=True)
     check(set(counts), {sum(map(len, waits))})
     return max(map(max, waits)) * 1000
 
 
+def own_fairness(folder):
+    """It is never split into turns: the end of each would rescue a writer that is starving."""
+    yield Figure("worst wait among 8 writing processes", "ms", worst_wait(our_waits, folder))
+
+
 def fairness():
-    ours, theirs = worst_wait(our_waits), worst_wait(diskcache_waits)
-    yield Figure(
-        "worst wait among 8 writing processes", "ms", ours, "diskcache", theirs, at_least=5
-    )
+    with scratch() as folder:
+        [ours] = own_fairness(folder)
+    with scratch() as folder:
+        theirs = worst_wait(diskcache_waits, folder)
+    yield ours.beside("diskcache", theirs, at_least=5)
 
 
 async def send_stamped(insert):
     meet()
-    for number in range(DELIVERIES):
-        await asyncio.sleep(0.004)
-        await insert(row(number) | {"sent": now()})
+    for block in in_blocks(range(DELIVERIES), 20):
+        for number in block:
+            await asyncio.sleep(0.004)
+            await insert(row(number) | {"sent": now()})
+    meet()
 
 
 class Arrivals:
@@ -140,6 +156,7 @@ class Arrivals:
     async def percentiles(self):
         meet()
         await self._done.wait()
+        meet()  # a process that ended now would disturb the other build's last turn
         check(len(self.delays), DELIVERIES)
         cuts = statistics.quantiles(self.delays, n=100)
         return cuts[49], cuts[98]
@@ -190,21 +207,30 @@ async def bare_listener(folder):
 async def idle_share(folder):
     async with localsync.connect("bench", directory=folder) as db:
         (await db.collection("todos")).subscribe(print)
-        start, used = now(), time.process_time()
-        await asyncio.sleep(5)
-        return 100 * (time.process_time() - used) / (now() - start)
+        with both_at_once():
+            start, used = now(), time.process_time()
+            await asyncio.sleep(5)
+            return 100 * (time.process_time() - used) / (now() - start)
+
+
+def own_delivery(folder):
+    p50, p99 = together((our_listener, folder), (our_sender, folder))[0]
+    yield Figure("write to listener in another process, p50", "ms", p50)
+    yield Figure("write to listener in another process, p99", "ms", p99)
+    yield Figure("CPU of an idle listener", "%", alone(idle_share, folder), at_most=0.2)
 
 
 def delivery():
     with scratch() as folder:
         os.mkfifo(folder / "bell")
         open_sqlite(folder).close()
-        ours = together((our_listener, folder), (our_sender, folder))[0]
+        ours = own_delivery(folder)  # it measures as it is read, so the idle listener comes last
+        p50, p99 = next(ours), next(ours)
         theirs = together((bare_listener, folder), (bare_sender, folder))[0]
-        name, peer = "write to listener in another process", "bare aiosqlite, FIFO and read"
-        yield Figure(f"{name}, p50", "ms", ours[0], peer, theirs[0], at_most=1.5)
-        yield Figure(f"{name}, p99", "ms", ours[1], peer, theirs[1])
-        yield Figure("CPU of an idle listener", "%", alone(idle_share, folder), at_most=0.2)
+        peer = "bare aiosqlite, FIFO and read"
+        yield p50.beside(peer, theirs[0], at_most=1.5)
+        yield p99.beside(peer, theirs[1])
+        yield next(ours)
 
 
 @asynccontextmanager
@@ -253,12 +279,28 @@ async def stall_on_load(folder):
     return stalls[0]
 
 
-def stalls():
-    with scratch() as folder:
-        arrival = together((stall_on_arrival, folder, False), (bulk_writer, folder))[0]
-        load = alone(stall_on_load, folder)
-    with scratch() as folder:
-        heard = together((stall_on_arrival, folder, True), (bulk_writer, folder))[0]
+def own_stalls(folder):
+    arrival = together((stall_on_arrival, folder, False), (bulk_writer, folder))[0]
+    give_way()
+    load = alone(stall_on_load, folder)
     yield Figure("longest stall of the loop while 100,000 rows load", "ms", load, at_most=100)
     yield Figure("the same while a commit of 100,000 rows arrives", "ms", arrival, at_most=100)
+
+
+def own_stall_with_listener(folder):
+    heard = together((stall_on_arrival, folder, True), (bulk_writer, folder))[0]
     yield Figure("the same with a listener, which is handed every row", "ms", heard)
+
+
+def stalls():
+    for measure in OWN_SIDES[stalls]:
+        with scratch() as folder:
+            yield from measure(folder)
+
+
+OWN_SIDES = {
+    increments: [own_increments],
+    fairness: [own_fairness],
+    delivery: [own_delivery],
+    stalls: [own_stalls, own_stall_with_listener],
+}
