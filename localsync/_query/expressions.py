@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 from localsync._query.nodes import AGGREGATES, Node
 from localsync._query.ranks import Term
 from localsync._values.codec import Fault, decode, encode
+from localsync._values.limits import brief
 from localsync._values.missing import MISSING
 from localsync._values.plain import plain
 
@@ -27,17 +28,49 @@ def _operator(op: str, *, reflected: bool = False) -> Callable[[Expr, object], E
                 f"`{op}` joins expressions, and {other!r} is none; "
                 f"put each comparison in parentheses: (F.a == 1) {op} (F.b == 2)"
             )
-        return _call(op, other, self) if reflected else _call(op, self, other)
+        if reflected:
+            return _call(op, other, self)
+        return _call(op, self, other)
 
     return method
 
 
 class Expr:
-    """A value computed from a row. Compare it, combine it with `& | ~`, or call its methods."""
+    """A value computed from a row, for the steps of a query and for indexes.
+
+    Start from `F` or `count()`; the class is exported for annotations. An expression never
+    changes, and can be used in any number of queries.
+
+    - Fields: `F.votes`, `F.meta.owner`, `F.tags[0]`, `F["odd.name"]`. An attribute is always a
+      field and a call always a method, so `F.stats.count == 3` reads the field `count`.
+    - Operators: `== != < <= > >=`, `+ - * /`, and `&`, `|`, `~` for and, or, not. Put each
+      comparison in parentheses, since `&` and `|` bind more tightly.
+    - Tests: `is_null`, `is_missing`, `is_in`, `contains`, `startswith`, `like`, `ilike`.
+    - Functions: `lower`, `upper`, `length`, `coalesce`.
+    - For `order_by`: `asc`, `desc`. For `agg`: `count`, `sum`, `avg`, `min`, `max`.
+
+    Null is `None` or a missing field, and acts as in SQL; `== None` means `is_null()`. Evaluating
+    never raises: where Python would, the value is null. `Decimal` operators use 28 digits, rounded
+    half to even, whatever the decimal context.
+
+    Raises:
+        TypeError: If it is used with `and`, `or`, `not`, `in` or `if`, or is given a constant that
+            a row could not hold.
+        ValueError: If it nests past 100 levels. A chain of `&` or of `|` counts as one.
+
+    Example:
+        ```python
+        def urgent(days: int) -> localsync.Expr:
+            return (F.done == False) & (F.due <= date.today() + timedelta(days))
+
+        todos.where(urgent(2)).order_by(F.votes.desc()).all()
+        ```
+    """
 
     __slots__ = ("__node__",)
 
     def __init__(self, node: Node) -> None:
+        """Not for users: build expressions from `F` and `count()`."""
         if node.levels > _MAX_LEVELS:
             raise ValueError(f"this expression nests past the limit of {_MAX_LEVELS} levels")
         self.__node__ = node
@@ -46,14 +79,17 @@ class Expr:
         return self.__node__.text
 
     def __getattr__(self, name: str) -> Expr:
-        if name.startswith("__") and name.endswith("__"):
+        """The field of this name."""
+        if name.startswith("__") and name.endswith("__"):  # `copy` and others probe for these
             raise AttributeError(name)
         return self[name]
 
     def __getitem__(self, step: str | int) -> Expr:
+        """The field of any name, or by an int an item of a list, a tuple or a dict."""
         if isinstance(step, bool) or not isinstance(step, str | int):
             raise TypeError(f"a field is named by a str or an int, not by {step!r}")
-        node, step = self.__node__, constant(step)
+        node = self.__node__
+        step = constant(step)  # an enum member stands for its value
         if node.op == "path":
             return Expr(Node("path", node.args, (*node.value, step)))
         return Expr(Node("path", (node,), (step,)))
@@ -62,12 +98,16 @@ class Expr:
         return sorted(_METHODS)
 
     def __eq__(self, other: object) -> Expr:  # type: ignore[override]
-        if other is None or other is MISSING:
-            return _call("is_null" if other is None else "is_missing", self)
+        if other is None:
+            return _call("is_null", self)
+        if other is MISSING:
+            return _call("is_missing", self)
         return _call("==", self, other)
 
     def __ne__(self, other: object) -> Expr:  # type: ignore[override]
-        return ~(self == other) if other is None or other is MISSING else _call("!=", self, other)
+        if other is None or other is MISSING:
+            return ~(self == other)
+        return _call("!=", self, other)
 
     def __invert__(self) -> Expr:
         return _call("~", self)
@@ -102,35 +142,242 @@ class Expr:
     def __iter__(self) -> NoReturn:
         raise TypeError(f"{self!r} is one expression; where several are wanted, put it in a list")
 
-    if TYPE_CHECKING:  # Each of these is a field too, until it is called.
-        is_null: _Plain
-        is_missing: _Plain
-        is_in: _OfValues
-        like: _OfOne
-        ilike: _OfOne
-        startswith: _OfOne
-        contains: _OfOne
-        lower: _Plain
-        upper: _Plain
-        length: _Plain
-        coalesce: _OfMany
-        asc: _Direction
-        desc: _Direction
-        count: _Plain
-        sum: _Plain
-        avg: _Plain
-        min: _Plain
-        max: _Plain
+    if TYPE_CHECKING:
+        # Each of these is a field too, until it is called. So they exist only for type checkers and
+        # editors, as properties whose values can be called. `_METHODS` has the real ones.
+
+        @property
+        def is_null(self) -> _Plain:
+            """`is_null()`: whether the value is `None` or the field is missing.
+
+            Returns:
+                A test, which is never null itself. `== None` means the same.
+            """
+            raise NotImplementedError
+
+        @property
+        def is_missing(self) -> _Plain:
+            """`is_missing()`: whether there is no such field. One that holds `None` is there.
+
+            Returns:
+                A test, which is never null itself. `== MISSING` means the same.
+            """
+            raise NotImplementedError
+
+        @property
+        def is_in(self) -> _OfValues:
+            """`is_in(values)`: whether the value equals one of these.
+
+            Args:
+                values: Any number of constants. They are copied at the call.
+
+            Returns:
+                A test. As in SQL, it is null if the value is null, or if it matches nothing and
+                `values` holds a `None`. With no values it is false.
+
+            Raises:
+                TypeError: If `values` is a string or an expression (see `contains`), or holds
+                    something that a row could not.
+
+            Example:
+                ```python
+                todos.where(F.state.is_in(["new", "running"]))
+                ```
+            """
+            raise NotImplementedError
+
+        @property
+        def like(self) -> _OfOne:
+            """`like(pattern)`: whether the whole string matches a SQL pattern, case and all.
+
+            Args:
+                pattern: A `str` or an expression. `%` stands for any text and `_` for any one
+                    character; there is no escape.
+
+            Returns:
+                A test, which is null unless both are strings.
+
+            Raises:
+                TypeError: If `pattern` is neither a `str` nor an expression.
+
+            Example:
+                ```python
+                files.where(F.name.like("report-____.%"))
+                ```
+            """
+            raise NotImplementedError
+
+        @property
+        def ilike(self) -> _OfOne:
+            """`ilike(pattern)`: as `like`, but ignoring case, beyond ASCII too.
+
+            Args:
+                pattern: A `str` or an expression. `%` stands for any text and `_` for any one
+                    character; there is no escape.
+
+            Returns:
+                A test, which is null unless both are strings.
+
+            Raises:
+                TypeError: If `pattern` is neither a `str` nor an expression.
+
+            Example:
+                ```python
+                todos.where(F.text.ilike("%milk%"))
+                ```
+            """
+            raise NotImplementedError
+
+        @property
+        def startswith(self) -> _OfOne:
+            """`startswith(prefix)`: whether a string or bytes begins so. An index can serve it.
+
+            Args:
+                prefix: A `str`, `bytes` or an expression. No character in it is special.
+
+            Returns:
+                A test, which is null unless both are strings or both are bytes.
+
+            Raises:
+                TypeError: If `prefix` is anything else.
+            """
+            raise NotImplementedError
+
+        @property
+        def contains(self) -> _OfOne:
+            """`contains(part)`: Python's `part in value`.
+
+            It looks for an item of a list, tuple or set, a key of a dict, or a piece of a string or
+            of bytes.
+
+            Args:
+                part: A constant or an expression.
+
+            Returns:
+                A test, which is null if either is null, or where Python would raise.
+
+            Example:
+                ```python
+                todos.where(F.tags.contains("home"))
+                ```
+            """
+            raise NotImplementedError
+
+        @property
+        def lower(self) -> _Plain:
+            """`lower()`: the string in lower case, beyond ASCII too. Null for any other value."""
+            raise NotImplementedError
+
+        @property
+        def upper(self) -> _Plain:
+            """`upper()`: the string in upper case, beyond ASCII too. Null for any other value."""
+            raise NotImplementedError
+
+        @property
+        def length(self) -> _Plain:
+            """`length()`: the `len` of a string, bytes or a container. Null for any other value."""
+            raise NotImplementedError
+
+        @property
+        def coalesce(self) -> _OfMany:
+            """`coalesce(*others)`: the first of this value and the others that is not null.
+
+            Args:
+                *others: Constants or expressions.
+
+            Returns:
+                An expression, which is null only if they all are.
+
+            Example:
+                ```python
+                users.select(name=F.nickname.coalesce(F.name, "anonymous"))
+                ```
+            """
+            raise NotImplementedError
+
+        @property
+        def asc(self) -> _Direction:
+            """`asc(nulls="first")`: sort by this, smallest first, as a bare expression does.
+
+            Args:
+                nulls: Where rows with a null go: "first" or "last".
+
+            Returns:
+                A term for `order_by`.
+
+            Raises:
+                ValueError: If `nulls` is anything else.
+            """
+            raise NotImplementedError
+
+        @property
+        def desc(self) -> _Direction:
+            """`desc(nulls="last")`: sort by this, largest first.
+
+            Args:
+                nulls: Where rows with a null go: "first" or "last".
+
+            Returns:
+                A term for `order_by`.
+
+            Raises:
+                ValueError: If `nulls` is anything else.
+
+            Example:
+                ```python
+                todos.order_by(F.votes.desc(), F.due.asc(nulls="last"))
+                ```
+            """
+            raise NotImplementedError
+
+        @property
+        def count(self) -> _Plain:
+            """`count()`: for `agg`, the number of rows where this is not null.
+
+            `localsync.count()` counts every row.
+            """
+            raise NotImplementedError
+
+        @property
+        def sum(self) -> _Plain:
+            """`sum()`: for `agg`, the total of the numbers or timedeltas, skipping nulls.
+
+            A total of floats is correctly rounded, and never drifts in a live query.
+
+            Returns:
+                An aggregate, which is null if there are no values or Python could not add them.
+
+            Example:
+                ```python
+                orders.group_by(user=F.user).agg(spent=(F.price * F.amount).sum())
+                ```
+            """
+            raise NotImplementedError
+
+        @property
+        def avg(self) -> _Plain:
+            """`avg()`: for `agg`, `sum()` divided by `count()`. Null where the sum is."""
+            raise NotImplementedError
+
+        @property
+        def min(self) -> _Plain:
+            """`min()`: for `agg`, the first value in the sort order, skipping nulls; else null."""
+            raise NotImplementedError
+
+        @property
+        def max(self) -> _Plain:
+            """`max()`: for `agg`, the last value in the sort order, skipping nulls; else null."""
+            raise NotImplementedError
+
     else:
 
         def __call__(self, *args, **options):
+            """The last step of the path was no field, but the name of a method."""
             node = self.__node__
-            *steps, name = node.value if node.op == "path" and node.value else [None]
+            name = node.value[-1] if node.op == "path" and node.value else None
             if name not in _METHODS:
                 raise TypeError(f"{self!r} is no method; the methods are {', '.join(dir(self))}")
-            on_base = node.args and not steps
-            target = node.args[0] if on_base else Node("path", node.args, tuple(steps))
-            return _METHODS[name](Expr(target), *args, **options)
+            return _METHODS[name](Expr(_without_last_step(node)), *args, **options)
 
 
 if TYPE_CHECKING:
@@ -152,11 +399,32 @@ if TYPE_CHECKING:
 
 
 F = Expr(Node("path", (), ()))
-"""The row. `F.votes`, `F.meta.owner`, `F.tags[0]` and `F["odd.name"]` are its fields."""
+"""The row, from which every expression starts.
+
+`F.votes`, `F.meta.owner`, `F.tags[0]` and `F["odd.name"]` are its fields. After a join they begin
+with the name of a side, as in `F.todos.votes`. `Expr` lists the operators and methods.
+
+Example:
+    ```python
+    todos.where((F.done == False) & F.tags.contains("home")).order_by(F.votes.desc()).all()
+    ```
+"""
 
 
 def count() -> Expr:
-    """The number of rows in a group, for `agg`."""
+    """The number of rows in a group, for `agg`.
+
+    `F.field.count()` counts only the rows where that field is not null. For the number of rows in
+    a whole result, call the query's own `count()`.
+
+    Returns:
+        An aggregate, which is 0 for no rows.
+
+    Example:
+        ```python
+        todos.group_by(project=F.project).agg(todos=localsync.count()).all()
+        ```
+    """
     return Expr(Node("count"))
 
 
@@ -165,8 +433,7 @@ def node_of(expr: object, step: str, *, aggregate: bool = False) -> Node:
     if not isinstance(expr, Expr):
         hint = f"F[{expr!r}]" if isinstance(expr, str) else "F.votes > 3 or F.owner.is_null()"
         raise TypeError(f"{step} takes an expression, such as {hint}, not {expr!r}")
-    leaves = expr.__node__.leaves()
-    for leaf in leaves:
+    for leaf in expr.__node__.leaves():
         if aggregate and leaf.op not in AGGREGATES:
             raise TypeError(
                 f"{step} takes aggregates, such as {leaf.text}.max(); to keep a field, group by it"
@@ -180,8 +447,16 @@ def node_of(expr: object, step: str, *, aggregate: bool = False) -> Node:
 
 def index_nodes(indexes: Iterable[object]) -> list[Node]:
     """Check an `indexes=` argument."""
-    listed = [indexes] if isinstance(indexes, str) else indexes
-    return [node_of(expr, "indexes=") for expr in listed]
+    if isinstance(indexes, str):
+        indexes = [indexes]  # so that the error quotes the name, and not its first letter
+    return [node_of(expr, "indexes=") for expr in indexes]
+
+
+def _without_last_step(path: Node) -> Node:
+    steps = path.value[:-1]
+    if path.args and not steps:  # the path starts at a computed value, as in `(F.a + F.b).sum`
+        return path.args[0]
+    return Node("path", path.args, steps)
 
 
 def _call(op: str, *operands: object) -> Expr:
@@ -189,17 +464,21 @@ def _call(op: str, *operands: object) -> Expr:
 
 
 def _operand(value: object) -> Node:
-    return value.__node__ if isinstance(value, Expr) else Node("value", (), constant(value))
+    if isinstance(value, Expr):
+        return value.__node__
+    return Node("value", (), constant(value))
 
 
 def constant(value: object) -> Any:
     """A private copy, as it would be after storing: so an enum is its value."""
-    if type(value) in (int, str, bool, float) or value is None or value is MISSING:
-        return None if value is MISSING else value
+    if value is None or value is MISSING:
+        return None
+    if type(value) in (int, str, bool, float):
+        return value
     try:
         return decode(encode(plain(value)))
     except Fault as fault:
-        raise TypeError(f"an expression cannot hold {value!r}: {fault}") from None
+        raise TypeError(f"an expression cannot hold {brief(value)}: {fault}") from None
 
 
 def _is_in(expr: Expr, values: Iterable[object]) -> Expr:
@@ -209,14 +488,15 @@ def _is_in(expr: Expr, values: Iterable[object]) -> Expr:
 
 
 def _with_text(op: str, expr: Expr, text: object, /) -> Expr:
-    if not isinstance(text, str | Expr) and not (op == "startswith" and isinstance(text, bytes)):
+    is_prefix_of_bytes = op == "startswith" and isinstance(text, bytes)
+    if not isinstance(text, str | Expr) and not is_prefix_of_bytes:
         raise TypeError(f"{op} takes a str, not {text!r}")
     return _call(op, expr, text)
 
 
 def _alone(op: str, expr: Expr) -> Expr:
     if op in AGGREGATES:
-        node_of(expr, f"{op}()")
+        node_of(expr, f"{op}()")  # refuses an aggregate of an aggregate
     return _call(op, expr)
 
 

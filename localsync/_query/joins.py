@@ -1,10 +1,10 @@
 """The `join` step: an incremental hash join on equalities."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from localsync._query.nodes import Node, Row
+from localsync._query.nodes import Evaluate, Node, Row
 from localsync._query.operators import Changes
 from localsync._values.keys import Key
 from localsync._values.order import identity
@@ -22,31 +22,44 @@ class Input:
     """Whether its rows appear even with no partner."""
 
 
-@dataclass
 class _Side:
-    spec: Input
-    rows: dict[Key, tuple[Any, Row]] = field(default_factory=dict)
-    """Each row with the value that it joins on, or None if that matches nothing."""
-    buckets: dict[Any, dict[Key, Row]] = field(default_factory=dict)
+    """The current rows of one input, with keys and rows in the form that joined ones have."""
 
-    def __post_init__(self) -> None:
-        names, parts = self.spec.names, [node.evaluate for node in self.spec.on]
-        self.name = names[0] if len(names) == 1 else None
-        self.no_key, self.no_row = (None,) * len(names), dict.fromkeys(names)
-        first = parts[0]
+    def __init__(self, spec: Input) -> None:
+        self.kept = spec.kept
+        self.name = spec.names[0] if len(spec.names) == 1 else None
+        """The entry that its rows go under, or None if they are joined rows already."""
+        self.no_key = (None,) * len(spec.names)
+        self.no_row: Row = dict.fromkeys(spec.names)
+        """With `no_key`, what stands in for this side beside a row that has no partner."""
+        self.value = _join_value([node.evaluate for node in spec.on])
+        self.values: dict[Key, Any] = {}
+        """The value that each row joins on, or None if that matches nothing."""
+        self.buckets: dict[Any, dict[Key, Row]] = {}
+        """The rows for each value other than None. No bucket is empty."""
 
-        def compound(row: Row) -> Any:
-            values = tuple([identity(part(row)) for part in parts])
-            return None if any(value is None for value in values) else values
 
-        self.value = compound if len(parts) > 1 else lambda row: identity(first(row))
+def _join_value(parts: list[Evaluate]) -> Evaluate:
+    """Gives what a row is matched by. That is None if a part is null, as null equals nothing."""
+    if len(parts) == 1:
+        [only] = parts
+        return lambda row: identity(only(row))
+
+    def compound(row: Row) -> Any:
+        values = tuple([identity(part(row)) for part in parts])
+        if any(value is None for value in values):
+            return None
+        return values
+
+    return compound
 
 
 class Join:
     """Keys are tuples and rows are dicts with one entry for each source, so a pair is a sum."""
 
     def __init__(self, left: Input, right: Input, pull_right: Callable[[], Changes]) -> None:
-        self._left, self._right = _Side(left), _Side(right)
+        self._left = _Side(left)
+        self._right = _Side(right)
         self._pull_right = pull_right
 
     def __call__(self, changes: Changes) -> Changes:
@@ -57,45 +70,65 @@ class Join:
         return out
 
     def _apply(self, changes: Changes, mine: _Side, other: _Side, out: Changes) -> None:
-        is_left, name = mine is self._left, mine.name
-        alone = {other.no_key: other.no_row} if mine.spec.kept else {}
+        """Change the rows of one side, and add to `out` what that does to the pairs."""
+        is_left = mine is self._left
+        name = mine.name
+        # What a row with no partner is paired with: nulls if its side is kept, and else nothing.
+        no_partners = {other.no_key: other.no_row} if mine.kept else {}
 
-        def emit(key: Key, row: Row | None, partners: dict[Key, Row]) -> None:
+        def show(key: Key, row: Row, partners: dict[Key, Row]) -> None:
             for their_key, theirs in partners.items():
-                pair = key + their_key if is_left else their_key + key
-                if row is None:
-                    out[pair] = None
-                    continue
-                joined = {**row, **theirs} if is_left else {**theirs, **row}
-                for part in (row, theirs):
-                    if type(part) is Damaged:
-                        joined = Damaged(joined, part.problem)
+                if is_left:
+                    pair, joined = key + their_key, {**row, **theirs}
+                else:
+                    pair, joined = their_key + key, {**theirs, **row}
+                if type(theirs) is Damaged:
+                    joined = Damaged(joined, theirs.problem)
+                elif type(row) is Damaged:
+                    joined = Damaged(joined, row.problem)
                 out[pair] = joined, None
+
+        def hide(key: Key, partners: dict[Key, Row]) -> None:
+            for their_key in partners:
+                pair = key + their_key if is_left else their_key + key
+                out[pair] = None
+
+        def remove(key: Key) -> None:
+            value = mine.values.pop(key)
+            partners = other.buckets.get(value)
+            hide(key, partners or no_partners)
+            if value is None:
+                return
+            del mine.buckets[value][key]
+            if not mine.buckets[value]:
+                del mine.buckets[value]
+                if partners and other.kept:  # they have lost their last partner
+                    show(mine.no_key, mine.no_row, partners)
+
+        def add(key: Key, row: Row) -> None:
+            value = mine.value(row)
+            mine.values[key] = value
+            partners = other.buckets.get(value)
+            show(key, row, partners or no_partners)
+            if value is None:
+                return
+            if value not in mine.buckets:
+                mine.buckets[value] = {}
+                if partners and other.kept:  # they have found their first partner
+                    hide(mine.no_key, partners)
+            mine.buckets[value][key] = row
 
         for key, item in changes.items():
             if name is not None:
                 key = (key,)
-            if (old := mine.rows.pop(key, None)) is not None:
-                value = old[0]
-                partners = other.buckets.get(value)
-                emit(key, None, partners or alone)
-                if value is not None:
-                    del mine.buckets[value][key]
-                    if not mine.buckets[value]:
-                        del mine.buckets[value]
-                        if partners and other.spec.kept:
-                            emit(mine.no_key, mine.no_row, partners)
-            if item is not None:
-                row = item[0]
-                if name is not None:
-                    row = Damaged({name: row}, row.problem) if type(row) is Damaged else {name: row}
-                value = mine.value(row)
-                mine.rows[key] = value, row
-                partners = other.buckets.get(value)
-                emit(key, row, partners or alone)
-                if value is not None:
-                    if value not in mine.buckets:
-                        mine.buckets[value] = {}
-                        if partners and other.spec.kept:
-                            emit(mine.no_key, None, partners)
-                    mine.buckets[value][key] = row
+            if key in mine.values:
+                remove(key)
+            if item is None:
+                continue
+            row = item[0]
+            if name is None:
+                add(key, row)
+            elif type(row) is Damaged:
+                add(key, Damaged({name: row}, row.problem))
+            else:
+                add(key, {name: row})

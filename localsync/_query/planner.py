@@ -17,6 +17,8 @@ _Ranges = dict[tuple[OrderedIndex, Edge, Edge], int]
 
 @dataclass(frozen=True)
 class Access:
+    """The keys to look at, and the indexes that found them."""
+
     keys: Iterable[Key]
     index: str | None = None
     ordered: bool = False
@@ -37,32 +39,42 @@ def plan(
     if not table.indexes:
         return Access(table.records)
     ranges = _ranges(table, narrowing)
-    ordering = table.indexes.get(first.node.signature) if first else None
-    if first is not None and ordering is not None and want is not None:
+    if first is not None and want is not None and first.node.signature in table.indexes:
+        ordering = table.indexes[first.node.signature]
         low, high = _bounds(ordering, narrowing)
         within = ordering.count(low, high)
         candidates = within if ranges is None else sum(ranges.values())
         # If matches are spread evenly, a walk in order meets one in every within / candidates.
+        # So it reads want * within / candidates rows, where the other way reads every candidate.
         if candidates >= within or want * within < candidates * candidates:
             walk = _in_order(ordering, first, low, high, resume)
             return Access(walk, ordering.node.text, ordered=True)
     if ranges is None:
         return Access(table.records)
-    keys = dict.fromkeys(chain.from_iterable(index.keys(low, high) for index, low, high in ranges))
-    return Access(keys, ", ".join(dict.fromkeys(index.node.text for index, _, _ in ranges)) or None)
+    return _through(ranges)
+
+
+def _through(ranges: _Ranges) -> Access:
+    """Stretches may overlap and share an index, so a dict keeps each key and each name once."""
+    keys = chain.from_iterable(index.keys(low, high) for index, low, high in ranges)
+    names = dict.fromkeys(index.node.text for index, _, _ in ranges)
+    return Access(dict.fromkeys(keys), ", ".join(names) if names else None)
 
 
 def _ranges(table: Table, whole: Narrowing | None) -> _Ranges | None:
-    @cache
+    """The fewest entries that hold every match, or None if the indexes cannot tell."""
+
+    @cache  # a part that is used twice is visited once
     def visit(part: Narrowing) -> _Ranges | None:
         if isinstance(part, Points | Span):
-            if (index := table.indexes.get(part.node.signature)) is None:
+            index = table.indexes.get(part.node.signature)
+            if index is None:
                 return None
             return {(index, low, high): index.count(low, high) for low, high in _edges(part)}
         found = [ranges for ranges in map(visit, part.parts) if ranges is not None]
         if isinstance(part, Both):
             return min(found, key=lambda ranges: sum(ranges.values()), default=None)
-        if len(found) < len(part.parts):
+        if len(found) < len(part.parts):  # any row may match by the part that has no index
             return None
         return dict(chain.from_iterable(ranges.items() for ranges in found))
 
@@ -70,27 +82,39 @@ def _ranges(table: Table, whole: Narrowing | None) -> _Ranges | None:
 
 
 def _edges(part: Points | Span) -> list[tuple[Edge, Edge]]:
-    return [part.edges] if isinstance(part, Span) else [(before(v), after(v)) for v in part.values]
+    if isinstance(part, Span):
+        return [part.edges]
+    return [(before(value), after(value)) for value in part.values]
 
 
 def _bounds(index: OrderedIndex, narrowing: Narrowing | None) -> tuple[Edge, Edge]:
+    """The one stretch of this index outside which nothing matches."""
     low, high = START, END
     for part in conjuncts(narrowing):
         if isinstance(part, Points | Span) and part.node.signature == index.node.signature:
             edges = _edges(part)
-            low = max(low, min((edge for edge, _ in edges), default=END))
-            high = min(high, max((edge for _, edge in edges), default=START))
+            lowest = min((start for start, _ in edges), default=END)
+            highest = max((end for _, end in edges), default=START)
+            low = max(low, lowest)
+            high = min(high, highest)
     return low, high
 
 
 def _in_order(
     index: OrderedIndex, term: Term, low: Edge, high: Edge, resume: Edge | None
 ) -> Iterator[Key]:
-    nulls, others = (low, min(high, after(None))), (max(low, after(None)), high)
+    """Nulls are first in an index, but a term puts them at either end, so they are read apart."""
+    end_of_nulls = after(None)
+    nulls = (low, min(high, end_of_nulls))
+    others = (max(low, end_of_nulls), high)
     stretches = [nulls, others] if term.nulls_first else [others, nulls]
     if resume is not None:
-        if (resume <= after(None)) != term.nulls_first:
+        resumes_in_nulls = resume <= end_of_nulls
+        if resumes_in_nulls != term.nulls_first:  # the first stretch has been read to its end
             del stretches[0]
         low, high = stretches[0]
-        stretches[0] = (low, min(high, resume)) if term.descending else (max(low, resume), high)
+        if term.descending:
+            stretches[0] = (low, min(high, resume))
+        else:
+            stretches[0] = (max(low, resume), high)
     return chain.from_iterable(index.keys(*ends, reverse=term.descending) for ends in stretches)

@@ -26,7 +26,28 @@ _COLLECTIONS = (list, tuple, set, frozenset, deque)
 def track_changes(row: T, edit: Edit[T]) -> dict[str, Any]:
     """Run `edit` on a private copy of `row`, and return the fields whose value then differs.
 
-    A deleted field maps to `MISSING`. `row` is never changed.
+    It needs no collection. Values are compared as `deep_equals(strict=True)` does, so undoing an
+    assignment is no change, and `1` to `1.0` is one.
+
+    Args:
+        row: A dict, or an instance with attributes. It is never changed, and may hold anything
+            that `copy.deepcopy` can copy. Functions in it keep their identity.
+        edit: A function that changes the copy in place, or a mapping of the fields to set, in
+            which `MISSING` deletes one.
+
+    Returns:
+        The new value of each top-level field that changed, and `MISSING` for each deleted one.
+
+    Raises:
+        TypeError: If `row` has no fields or cannot be copied, if `edit` is an `async def`, or if
+            it leaves the copy alone and returns a new row. What `edit` raises passes through.
+
+    Example:
+        ```python
+        row = {"title": "Plan", "tags": ["a"]}
+        changes = localsync.track_changes(row, lambda draft: draft["tags"].append("b"))
+        assert changes == {"tags": ["a", "b"]}
+        ```
     """
     check_edit(edit)
     if row is None or isinstance(row, SCALARS + _COLLECTIONS):
@@ -34,6 +55,7 @@ def track_changes(row: T, edit: Edit[T]) -> dict[str, Any]:
             f"a row must be a dict or an instance with fields, not {type(row).__name__}"
         )
     parts = _parts(row)
+    # `deepcopy` takes what its memo holds as copied already, and adds the copies that it makes.
     copies = {place: part for place, part in parts.items() if _keeps_identity(part, parts)}
     try:
         draft = copy.deepcopy(row, copies)
@@ -51,26 +73,34 @@ def track_changes(row: T, edit: Edit[T]) -> dict[str, Any]:
 def changed_fields(
     before: Mapping[str, Any], after: Mapping[str, Any], copies: Mapping[int, Any] | None = None
 ) -> dict[str, Any]:
-    equal = Walker(True, copies).equal
-    gone = dict.fromkeys([name for name in before if name not in after], MISSING)
-    return {
-        name: new
-        for name, new in after.items()
-        if (old := before.get(name, MISSING)) is not new and not equal(old, new)
-    } | gone
+    """The new value of each field that a reader could tell from the old; `MISSING` if gone."""
+    equal = Walker(strict=True, copies=copies).equal
+    changes = {}
+    for name, new in after.items():
+        old = before.get(name, MISSING)
+        if old is not new and not equal(old, new):
+            changes[name] = new
+    for name in before:
+        if name not in after:
+            changes[name] = MISSING
+    return changes
 
 
 def any_field_changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
     """It looks at the numbers and strings first, which mostly settles it."""
     for name, new in after.items():
-        old, kind = before.get(name), type(new)
-        if (kind is int or kind is str) and (type(old) is not kind or old != new):
-            return True
+        kind = type(new)
+        if kind is int or kind is str:
+            old = before.get(name)
+            if type(old) is not kind or old != new:
+                return True
     return bool(changed_fields(before, after))
 
 
 def with_fields(row: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in {**row, **fields}.items() if value is not MISSING}
+    """A shallow copy of `row` with these fields set, less any field that is `MISSING`."""
+    merged = {**row, **fields}
+    return {name: value for name, value in merged.items() if value is not MISSING}
 
 
 def check_edit(edit: object) -> None:
@@ -79,8 +109,9 @@ def check_edit(edit: object) -> None:
 
 
 def check_sync(function: object, rule: str) -> None:
+    """Refuse what is not a plain function, with a message that starts with `rule`."""
     if type(function) is FunctionType and not function.__code__.co_flags & _ASYNC:
-        return
+        return  # the usual case, without the cost of `inspect`
     if not callable(function):
         raise TypeError(f"{rule}, not {type(function).__name__}")
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
@@ -91,20 +122,25 @@ def call_sync(function: Callable[..., T], *args: object) -> T:
     """Call a user's function, and refuse one that only made a coroutine and so did nothing."""
     result = function(*args)
     if isinstance(result, CoroutineType):
-        result.close()
+        result.close()  # or Python would also warn that it was never awaited
         raise TypeError(f"{function!r} returned a coroutine; it must do its work without awaiting")
     return result
 
 
 def refuse_new_row(returned: object, draft: object) -> None:
     """For an edit that left its draft alone: `{**row, "done": True}` is a mistake, not a no-op."""
-    # An empty mapping is no row, but the default in `row.pop("extras", {})`.
-    is_row = len(returned) > 0 if isinstance(returned, Mapping) else type(returned) is type(draft)
-    if is_row and id(returned) not in _parts(draft):
+    # A part of the draft is no new row: `row.setdefault("meta", {})` returns one.
+    if _looks_like_a_row(returned, draft) and id(returned) not in _parts(draft):
         raise TypeError(
             "the edit returned a new row and left its draft unchanged; "
             "change the draft in place, or pass a mapping of the fields to set"
         )
+
+
+def _looks_like_a_row(returned: object, draft: object) -> bool:
+    if isinstance(returned, Mapping):
+        return len(returned) > 0  # an empty one is the default in `row.pop("extras", {})`
+    return type(returned) is type(draft)
 
 
 def _parts(row: object) -> dict[int, Any]:
@@ -120,9 +156,14 @@ def _parts(row: object) -> dict[int, Any]:
             waiting += [*part, *part.values()]
         elif isinstance(part, _COLLECTIONS):
             waiting += part
-        elif not (inspect.isroutine(part) or isinstance(part, partial | type | ModuleType)):
+        elif not _is_code(part):
             waiting += attributes(part).values()
     return found
+
+
+def _is_code(part: object) -> bool:
+    """Its attributes are no data of the row's, and would lead through the whole program."""
+    return inspect.isroutine(part) or isinstance(part, partial | type | ModuleType)
 
 
 def _keeps_identity(part: object, parts: Mapping[int, Any]) -> bool:

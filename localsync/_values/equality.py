@@ -18,24 +18,38 @@ _BY_ITEMS: set[object] = {kind.__eq__ for kind in (*_BUILT_IN, deque, OrderedDic
 
 
 def deep_equals(a: object, b: object, *, strict: bool = False) -> bool:
-    """Python's `==`, except that NaN equals NaN and plain instances compare by their attributes.
+    """Compare two values at every depth, cycles included.
 
-    `strict` also tells apart whatever a reader could: `1`, `1.0` and `True`; `0.0` and `-0.0`;
-    the order of a dict; `Decimal("1.0")` and `Decimal("1.00")`; one instant in two time zones.
+    It is Python's `==`, with two exceptions. NaN equals NaN. Instances of one class with no
+    `__eq__` compare by their attributes, or by identity if they have none.
+
+    Args:
+        a: Any value.
+        b: The value to compare it with.
+        strict: Also tell apart whatever a reader could, as an update does to find its changes:
+            `1`, `1.0` and `True`; `0.0` and `-0.0`; `bytes` and `bytearray`; the order of a dict;
+            `Decimal("1.0")` and `Decimal("1.00")`; one instant in two time zones.
+
+    Returns:
+        Whether they are equal.
+
+    Example:
+        ```python
+        assert localsync.deep_equals({"v": [float("nan"), 1]}, {"v": [float("nan"), 1.0]})
+        assert not localsync.deep_equals({"v": 1}, {"v": 1.0}, strict=True)
+        ```
     """
     return Walker(strict).equal(a, b)
 
 
 def attributes(instance: object) -> dict[str, Any]:
     """An instance's own attributes, in slots or not."""
-    found = {
-        name: getattr(instance, name)
-        for cls in reversed(type(instance).__mro__)
-        for name, member in vars(cls).items()
-        if isinstance(member, MemberDescriptorType)
-        and not name.startswith("__")
-        and hasattr(instance, name)
-    }
+    found = {}
+    for cls in reversed(type(instance).__mro__):
+        for name, member in vars(cls).items():
+            is_slot = isinstance(member, MemberDescriptorType) and not name.startswith("__")
+            if is_slot and hasattr(instance, name):  # a slot may be unset
+                found[name] = getattr(instance, name)
     extra = getattr(instance, "__pydantic_extra__", None) or {}
     return found | getattr(instance, "__dict__", {}) | extra
 
@@ -51,22 +65,26 @@ class Walker:
     def equal(self, a: Any, b: Any) -> bool:
         if a is b:
             return True
-        if type(a) is type(b):
-            if type(a) in _SIMPLE:
+        kind = type(a)
+        if kind is type(b):
+            if kind in _SIMPLE:
                 return bool(a == b)
-            if (type(a) is list or type(a) is dict) and _flat_and_equal(a, b):
+            if kind in (list, dict) and _flat_and_equal(a, b):
                 return True
         elif self._strict:
             return False
         if isinstance(a, float | Decimal | complex):
-            return repr(a) == repr(b) if self._strict else _numbers_equal(a, b)
+            if self._strict:  # the text shows a zero's sign and a Decimal's trailing zeros
+                return repr(a) == repr(b)
+            return _numbers_equal(a, b)
         if self._strict and isinstance(a, datetime | time):
             return _clock_face(a) == _clock_face(b)
         # A pair met before is equal, or is still being compared further out. Skipping it ends
         # cycles, and keeps shared parts from costing exponential time.
-        pair, count = (id(a), id(b)), len(self._assumed)
+        pair = id(a), id(b)
         if pair in self._assumed:
             return True
+        count = len(self._assumed)
         self._assumed[pair] = a, b  # held, to keep their ids
         if self._compound(a, b):
             return True
@@ -81,7 +99,8 @@ class Walker:
         elif _overrides_eq(a) or _overrides_eq(b):
             return bool(a == b)
         if isinstance(a, dict) and isinstance(b, dict):
-            if self._strict or (isinstance(a, OrderedDict) and isinstance(b, OrderedDict)):
+            both_ordered = isinstance(a, OrderedDict) and isinstance(b, OrderedDict)
+            if self._strict or both_ordered:
                 return self._in_order(a, b) and self._in_order(a.values(), b.values())
             return self._any_order(a, b)
         if isinstance(a, set | frozenset) and isinstance(b, set | frozenset):
@@ -90,16 +109,28 @@ class Walker:
             return self._in_order(a, b)
         if type(a) is not type(b):
             return _numbers_equal(a, b)
+        return self._instances(a, b)
+
+    def _instances(self, a: Any, b: Any) -> bool:
+        """Compare two objects of one class, which is no container."""
         if isinstance(a, MethodType):
-            return a == b or self._copies.get(id(a)) is b
+            return a == b or self._is_copy(a, b)
         if _is_record(a):
-            return self._any_order(attributes(a), attributes(b)) or (not self._strict and a == b)
+            if self._any_order(attributes(a), attributes(b)):
+                return True
+            return not self._strict and bool(a == b)  # its `__eq__` may leave fields out
         if _defines_eq(a):
             return bool(a == b)
-        if isinstance(a, type) or hasattr(a, "__code__"):
+        if isinstance(a, type) or hasattr(a, "__code__"):  # classes and functions go by identity
             return False
         mine, theirs = attributes(a), attributes(b)
-        return self._any_order(mine, theirs) if mine or theirs else self._copies.get(id(a)) is b
+        if mine or theirs:
+            return self._any_order(mine, theirs)
+        return self._is_copy(a, b)
+
+    def _is_copy(self, original: Any, other: Any) -> bool:
+        """What goes by identity would otherwise count as changed in every draft."""
+        return self._copies.get(id(original)) is other
 
     def _own_state(self, a: Any, b: Any) -> bool:
         """Compare the attributes that a class's own `__eq__` may overlook."""
@@ -115,8 +146,10 @@ class Walker:
             return False
         unmatched = {key: (key, value) for key, value in b.items()}
         for key, value in a.items():
-            # A NaN or a plain instance is not found by its hash.
-            candidates: Iterable[Any] = [unmatched[key]] if key in unmatched else unmatched.values()
+            # A NaN or a plain instance is not found by its hash, so then any key may be the one.
+            candidates: Iterable[tuple[Any, Any]] = unmatched.values()
+            if key in unmatched:
+                candidates = [unmatched[key]]
             for other_key, other in candidates:
                 if self.equal(key, other_key) and self.equal(value, other):
                     del unmatched[other_key]
@@ -131,7 +164,9 @@ def _flat_and_equal(a: Any, b: Any) -> bool:
     if type(a) is dict:
         a, b = [*a, *a.values()], [*b, *b.values()]
     types = [*map(type, a)]
-    return _SIMPLE.issuperset(types) and types == [*map(type, b)] and a == b
+    if not _SIMPLE.issuperset(types):
+        return False
+    return types == [*map(type, b)] and bool(a == b)  # `==` alone would take True for 1
 
 
 def _defines_eq(value: object) -> bool:
@@ -171,5 +206,6 @@ def is_nan(value: object) -> bool:
 
 
 def _clock_face(moment: datetime | time) -> tuple[object, ...]:
+    """All that a reader can see of a time. Its `==` sees only the instant."""
     zone = getattr(moment.tzinfo, "key", None)
     return moment.replace(tzinfo=None), moment.fold, moment.utcoffset(), moment.tzname(), zone

@@ -15,7 +15,7 @@ class Schema:
 
     def __init__(self, cls: Any) -> None:
         self.cls = cls
-        self._class = get_origin(cls) or cls
+        self._class = get_origin(cls) or cls  # `Box` of `Box[int]`
         self._pydantic = is_model(cls)
         self.fields: frozenset[str] | None = _field_names(cls)
         """The fields that the class knows, or None if it takes any."""
@@ -95,8 +95,10 @@ def _field_names(cls: Any) -> frozenset[str] | None:
             return None if takes_any else frozenset(_names_and_aliases(cls))
         info = msgspec.inspect.type_info(cls)
         if isinstance(info, msgspec.inspect.StructType) and not info.array_like:
-            tag = [] if info.tag_field is None else [info.tag_field]
-            return frozenset([*tag, *(field.encode_name for field in info.fields)])
+            names = {field.encode_name for field in info.fields}
+            if info.tag_field is not None:
+                names.add(info.tag_field)
+            return frozenset(names)
         if isinstance(info, msgspec.inspect.DataclassType | msgspec.inspect.TypedDictType):
             return frozenset(field.encode_name for field in info.fields)
     raise TypeError(
@@ -105,12 +107,13 @@ def _field_names(cls: Any) -> frozenset[str] | None:
 
 
 def _aliases(model: Any) -> dict[str, str]:
-    return {
-        choice: name
-        for name, field in model.model_fields.items()
-        for choice in _alias_choices(field)
-        if isinstance(choice, str) and choice not in model.model_fields
-    }
+    """An alias that is also the name of a field is left out, since that field comes first."""
+    aliases = {}
+    for name, field in model.model_fields.items():
+        for choice in _alias_choices(field):
+            if isinstance(choice, str) and choice not in model.model_fields:
+                aliases[choice] = name
+    return aliases
 
 
 def _names_and_aliases(model: Any) -> Iterator[str]:

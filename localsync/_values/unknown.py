@@ -17,24 +17,46 @@ def keep_unknown(
     the schema then validated it. `sources` gives the draft's object behind each part of the
     middle two.
     """
-    if isinstance(stored, dict) and isinstance(before, dict) and isinstance(after, dict):
-        edited = edited if isinstance(edited, dict) else after
-        return {name: value for name, value in stored.items() if name not in before} | {
-            name: keep_unknown(stored.get(name), before.get(name), edited.get(name), value, sources)
-            for name, value in after.items()
-        }
-    sequences = all(isinstance(value, list | tuple) for value in (stored, before, after))
-    if not sequences or len(stored) != len(before) or _text(stored) == _text(before):
+    versions = stored, before, after
+    if all(isinstance(version, dict) for version in versions):
+        return _keep_in_dict(stored, before, edited, after, sources)
+    if all(isinstance(version, list | tuple) for version in versions):
+        return _keep_in_sequence(stored, before, edited, after, sources)
+    return after
+
+
+def _keep_in_dict(
+    stored: Any, before: Any, edited: Any, after: Any, sources: Mapping[int, Any]
+) -> dict[Any, Any]:
+    if not isinstance(edited, dict):
+        edited = after
+    whole = {name: value for name, value in stored.items() if name not in before}
+    for name, value in after.items():
+        if isinstance(value, dict | list | tuple):
+            value = keep_unknown(
+                stored.get(name), before.get(name), edited.get(name), value, sources
+            )
+        whole[name] = value
+    return whole
+
+
+def _keep_in_sequence(
+    stored: Any, before: Any, edited: Any, after: Any, sources: Mapping[int, Any]
+) -> Any:
+    if len(stored) != len(before):  # the schema added or dropped items, so they cannot be paired
+        return after
+    if _text(stored) == _text(before):  # it left nothing out
         return after
     if not _in_step(edited, after):
         edited = after
     origins = _origins(before, edited, sources)
-    return type(after)(
-        keep_unknown(stored[origins[i]], before[origins[i]], edited[i], item, sources)
-        if i in origins
-        else item
-        for i, item in enumerate(after)
-    )
+    items = []
+    for place, item in enumerate(after):
+        if place in origins:
+            old = origins[place]
+            item = keep_unknown(stored[old], before[old], edited[place], item, sources)
+        items.append(item)
+    return type(after)(items)
 
 
 def _in_step(edited: Any, after: Any) -> bool:
@@ -42,6 +64,7 @@ def _in_step(edited: Any, after: Any) -> bool:
     if not isinstance(edited, list | tuple) or len(edited) != len(after):
         return False
     texts = set(map(_text, edited))
+    # An item that differs was changed where it stood, unless it equals one from another place.
     return all(
         _text(old) == _text(new) or _text(new) not in texts
         for old, new in zip(edited, after, strict=True)
@@ -54,17 +77,29 @@ def _origins(before: Any, edited: Any, sources: Mapping[int, Any]) -> dict[int, 
     the same object; failing that an equal value; failing that, in a list of the same length,
     the item whose place it took.
     """
+
+    def draft_object(item: Any) -> int:
+        return id(sources.get(id(item), item))
+
     origins: dict[int, int] = {}
-    marks: list[Callable[[Any], object]] = [lambda item: id(sources.get(id(item), item)), _text]
+    marks: list[Callable[[Any], object]] = [draft_object, _text]
     for mark in marks:
+        taken = set(origins.values())
         free = defaultdict(list)
-        for old in sorted(set(range(len(before))) - set(origins.values()), reverse=True):
-            free[mark(before[old])].append(old)
+        for old in reversed(range(len(before))):  # so that `pop` gives the first of equal items
+            if old not in taken:
+                free[mark(before[old])].append(old)
         for new, item in enumerate(edited):
-            if new not in origins and (candidates := free[mark(item)]):
+            if new in origins:
+                continue
+            candidates = free[mark(item)]
+            if candidates:
                 origins[new] = candidates.pop()
     if len(before) == len(edited):
-        origins |= {i: i for i in set(range(len(edited))) - {*origins, *origins.values()}}
+        taken = set(origins.values())
+        for place in range(len(edited)):
+            if place not in origins and place not in taken:
+                origins[place] = place
     return origins
 
 
