@@ -4,19 +4,23 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
-from functools import partial, reduce
+from decimal import Decimal
+from functools import partial
 from typing import Any, Protocol
 
 from sortedcontainers import SortedDict
 
-from localsync._query.functions import FUNCTIONS
+from localsync._query.arithmetic import divide, multiply
+from localsync._values.decimals import SUMS
 from localsync._values.order import sort_key
+from localsync._values.spelling import spell
 
 _SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
-_DECIMALS = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 _MICROSECOND = timedelta(microseconds=1)
 _PLAIN = frozenset({int, str, type(None)})
+"""Types of which two equal values are alike in every way."""
+
+_FIRST, _LAST = 0, -1
 
 
 class Aggregate(Protocol):
@@ -37,109 +41,155 @@ class Count:
         return self.count
 
 
-class Sum(Count):
-    """Of numbers or of timedeltas. Null where Python could not add the values up."""
+class Sum:
+    """Of numbers or of timedeltas. Null where Python could not add the values up.
+
+    Each type is totalled apart, in whole numbers, so taking a value away undoes adding it. The
+    types present are counted, since they decide the type of the result.
+    """
 
     def __init__(self) -> None:
-        super().__init__()
-        self._integers = self._scaled_floats = self._microseconds = 0
-        self._kinds: Counter[object] = Counter()
-        """How many there are of each type, infinity and exponent; None counts the rest."""
-        self._coefficients: Counter[int] = Counter()
+        self.count = 0
+        self._integers = 0
+        self._float_count = 0
+        self._scaled_floats = 0
+        self._decimal_count = 0
+        self._decimals: dict[int, tuple[int, int]] = {}
+        """Exponent -> how many finite Decimals have it, and the total of their coefficients."""
+        self._not_finite: Counter[str] = Counter()
+        """How many floats and Decimals are "nan", "inf" and "-inf"."""
+        self._timedelta_count = 0
+        self._microseconds = 0
+        self._other_count = 0
 
     def change(self, values: list[Any], sign: int) -> None:
-        super().change(values, sign)
-        kinds = self._kinds
-        if set(map(type, values)) == {int}:
-            values = [sum(values)]
+        self.count += sign * len(values)
+        if set(map(type, values)) == {int}:  # the usual case, with no loop in Python
+            self._integers += sign * sum(values)
+            return
         for value in values:
             if isinstance(value, int):
                 self._integers += sign * value
             elif isinstance(value, float):
-                kinds[float] += sign
-                if math.isfinite(value):
-                    top, bottom = value.as_integer_ratio()
-                    self._scaled_floats += sign * top << (_SCALE + 1 - bottom.bit_length())
-                else:
-                    kinds[repr(value)] += sign
+                self._change_float(value, sign)
             elif isinstance(value, Decimal):
-                kinds[Decimal] += sign
-                negative, digits, exponent = value.as_tuple()
-                if isinstance(exponent, int):
-                    kinds[exponent] += sign
-                    self._coefficients[exponent] += sign * int(Decimal((negative, digits, 0)))
-                else:
-                    kinds["nan" if value.is_nan() else repr(float(value))] += sign
+                self._change_decimal(value, sign)
             elif isinstance(value, timedelta):
-                kinds[timedelta] += sign
+                self._timedelta_count += sign
                 self._microseconds += sign * (value // _MICROSECOND)
             else:
-                kinds[None] += sign
+                self._other_count += sign
 
     def result(self) -> Any:
-        kinds = self._kinds
-        if not self.count or kinds[None] or (kinds[float] and kinds[Decimal]):
+        if not self.count or self._other_count:
             return None
-        if durations := kinds[timedelta]:
-            alone = durations == self.count
-            return FUNCTIONS["*"](_MICROSECOND, self._microseconds) if alone else None
-        if infinite := [float(name) for name in ("nan", "inf", "-inf") if kinds[name]]:
-            return sum(infinite) if kinds[float] else Decimal(repr(sum(infinite)))
-        if kinds[Decimal]:
-            present = sorted(item for item in self._coefficients.items() if kinds[item[0]])
-            parts = [_DECIMALS.scaleb(total, exponent) for exponent, total in present]
-            return reduce(_DECIMALS.add, parts, Decimal(self._integers))
-        if not kinds[float]:
-            return self._integers
+        if self._timedelta_count == self.count:
+            return multiply(_MICROSECOND, self._microseconds)
+        # Python adds neither a timedelta to a number, nor a float to a Decimal.
+        if self._timedelta_count or (self._float_count and self._decimal_count):
+            return None
+        if self._decimal_count:
+            return self._decimal_total()
+        if self._float_count:
+            return self._float_total()
+        return self._integers
+
+    def _change_float(self, value: float, sign: int) -> None:
+        self._float_count += sign
+        if not math.isfinite(value):
+            self._not_finite[float.__repr__(value)] += sign
+            return
+        numerator, denominator = value.as_integer_ratio()
+        halvings = denominator.bit_length() - 1
+        self._scaled_floats += (sign * numerator) << (_SCALE - halvings)
+
+    def _change_decimal(self, value: Decimal, sign: int) -> None:
+        self._decimal_count += sign
+        negative, digits, exponent = value.as_tuple()
+        if not isinstance(exponent, int):
+            name = "nan" if value.is_nan() else repr(float(value))  # `float` refuses an sNaN
+            self._not_finite[name] += sign
+            return
+        count, total = self._decimals.pop(exponent, (0, 0))
+        count += sign
+        if count:  # an exponent that no value has would leave its zeros in the result
+            coefficient = int(Decimal((negative, digits, 0)))
+            self._decimals[exponent] = count, total + sign * coefficient
+
+    def _total_if_not_finite(self) -> float | None:
+        present = [float(name) for name, count in self._not_finite.items() if count]
+        return sum(present) if present else None
+
+    def _float_total(self) -> float:
+        not_finite = self._total_if_not_finite()
+        if not_finite is not None:
+            return not_finite
         scaled = (self._integers << _SCALE) + self._scaled_floats
         try:
             return scaled / (1 << _SCALE)  # dividing ints rounds correctly
         except OverflowError:
             return math.inf if scaled > 0 else -math.inf
 
+    def _decimal_total(self) -> Decimal:
+        not_finite = self._total_if_not_finite()
+        if not_finite is not None:
+            return Decimal(repr(not_finite))
+        total = Decimal(self._integers)
+        # In a fixed order, so that a total which must be rounded does not depend on its history.
+        for exponent, (_, coefficient) in sorted(self._decimals.items()):
+            total = SUMS.add(total, SUMS.scaleb(coefficient, exponent))
+        return total
+
 
 class Average(Sum):
     def result(self) -> Any:
-        return FUNCTIONS["/"](super().result(), self.count)
+        return divide(super().result(), self.count)
 
 
 class Extreme:
-    """The first (0) or last (-1) in the sort order. Of 1 and 1.0 it always gives the same one."""
+    """The first or the last value in the sort order. It keeps them all, as any may leave.
 
-    def __init__(self, position: int) -> None:
-        self._position = position
+    Equal values that a reader could tell apart, such as 1 and 1.0, are ordered by their spelling.
+    So the result is one that a row has now, and is the same in whatever order the rows came.
+    """
+
+    def __init__(self, *, last: bool = False) -> None:
+        self._position = _LAST if last else _FIRST
         self._values: SortedDict[tuple[Any, ...], tuple[Any, int]] = SortedDict()
+        """Each value, and how many times it is there."""
 
     def change(self, values: list[Any], sign: int) -> None:
-        counted: Iterable[tuple[Any, int]] = ((value, 1) for value in values)
+        counted: Iterable[tuple[Any, int]]
         if len(values) > 1 and _PLAIN.issuperset(map(type, values)):
             counted = Counter(values).items()
+        else:
+            counted = ((value, 1) for value in values)
         for value, times in counted:
-            key = (*sort_key(value), "" if type(value) in _PLAIN else _spelling(value))
-            if count := self._values.get(key, (None, 0))[1] + sign * times:
+            spelling = "" if type(value) in _PLAIN else spell(value)
+            key = (*sort_key(value), spelling)
+            _, count = self._values.get(key, (None, 0))
+            count += sign * times
+            if count:
                 self._values[key] = value, count
             else:
                 del self._values[key]
 
     def drop_the_others(self) -> None:
+        """Keep only the result, for a query whose rows never leave."""
         if len(self._values) > 1:
             self._values = SortedDict([self._values.peekitem(self._position)])
 
     def result(self) -> Any:
-        return self._values.peekitem(self._position)[1][0] if self._values else None
-
-
-def _spelling(value: Any) -> str:
-    try:
-        return repr(value)
-    except ValueError:  # it holds an int with too many digits to print
-        return ""
+        if not self._values:
+            return None
+        _, (value, _) = self._values.peekitem(self._position)
+        return value
 
 
 AGGREGATORS: dict[str, Callable[[], Aggregate]] = {
     "count": Count,
     "sum": Sum,
     "avg": Average,
-    "min": partial(Extreme, 0),
-    "max": partial(Extreme, -1),
+    "min": Extreme,
+    "max": partial(Extreme, last=True),
 }

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from localsync._query import arithmetic
 from localsync._values.missing import MISSING
 from localsync._values.order import compare, identity
+from localsync._values.spelling import int_text
 
 _NATIVE = frozenset({int, str, bool})
+"""Types for which Python's own comparisons are ours."""
 
 
 def walk(value: Any, path: tuple[str | int, ...]) -> Any:
@@ -18,7 +21,7 @@ def walk(value: Any, path: tuple[str | int, ...]) -> Any:
         if isinstance(value, dict):
             found = value.get(step, MISSING)
             if found is MISSING and type(step) is int:
-                found = value.get(str(step), MISSING)
+                found = value.get(int_text(step), MISSING)
             value = found
         elif type(step) is int and isinstance(value, list | tuple):
             value = value[step] if -len(value) <= step < len(value) else MISSING
@@ -37,7 +40,7 @@ def equal(a: Any, b: Any) -> bool | None:
     if a is None or a is MISSING or b is None or b is MISSING:
         return None
     a, b = identity(a), identity(b)
-    return a is b or bool(a == b)
+    return a is b or bool(a == b)  # a NaN equals itself only by `is`
 
 
 def negate(value: Any) -> bool | None:
@@ -60,16 +63,21 @@ def _lenient(operation: Callable[..., Any]) -> Callable[..., Any]:
     def function(*values: Any) -> Any:
         try:
             return operation(*values)
-        except (TypeError, ValueError, ArithmeticError, MemoryError):
+        except (TypeError, ValueError, ArithmeticError):
             return None
 
     return function
 
 
 def _is_in(value: Any, identities: frozenset[Any]) -> bool | None:
+    """As an `|` of equalities: false if there are none, and null if one of them is null."""
+    if not identities:
+        return False
     if is_null(value):
-        return None if identities else False
-    return identity(value) in identities or (None if None in identities else False)
+        return None
+    if identity(value) in identities:
+        return True
+    return None if None in identities else False
 
 
 def _contains(whole: Any, part: Any) -> bool | None:
@@ -97,10 +105,24 @@ def _like(flags: int) -> Callable[[Any, Any], bool | None]:
 
 @lru_cache(maxsize=256)
 def _regex(pattern: str, flags: int) -> re.Pattern[str]:
-    first, *rest = (".".join(map(re.escape, part.split("_"))) for part in pattern.split("%"))
-    # Each inner part keeps its first match, so a pattern with many `%` cannot backtrack for ever.
-    inner = "".join(f"(?>.*?{part})" for part in rest[:-1])
-    return re.compile(first + inner + (f".*{rest[-1]}" if rest else ""), flags | re.DOTALL)
+    source, *rest = map(_regex_between_percents, pattern.split("%"))
+    if rest:
+        *inner, last = rest
+        # Each inner part keeps its first match, so many `%` cannot make it backtrack for ever.
+        source += "".join(f"(?>.*?{part})" for part in inner)
+        source += f".*{last}"
+    return re.compile(source, flags | re.DOTALL)
+
+
+def _regex_between_percents(part: str) -> str:
+    return ".".join(map(re.escape, part.split("_")))
+
+
+def _coalesce(*values: Any) -> Any:
+    for value in values:
+        if value is not None and value is not MISSING:
+            return value
+    return None
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -110,10 +132,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "<=": _ordering(operator.le),
     ">": _ordering(operator.gt),
     ">=": _ordering(operator.ge),
-    "+": _lenient(operator.add),
-    "-": _lenient(operator.sub),
-    "*": _lenient(operator.mul),
-    "/": _lenient(operator.truediv),
+    "+": arithmetic.add,
+    "-": arithmetic.subtract,
+    "*": arithmetic.multiply,
+    "/": arithmetic.divide,
     "~": negate,
     "is_null": is_null,
     "is_missing": lambda value: value is MISSING,
@@ -125,5 +147,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lower": lambda value: value.lower() if isinstance(value, str) else None,
     "upper": lambda value: value.upper() if isinstance(value, str) else None,
     "length": _lenient(len),
-    "coalesce": lambda *values: next((value for value in values if not is_null(value)), None),
+    "coalesce": _coalesce,
 }

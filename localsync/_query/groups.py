@@ -14,12 +14,20 @@ from localsync._values.records import Damaged, Problem
 
 
 class _Group:
+    """The running totals of the rows that share their values."""
+
     def __init__(self, fields: int, aggregates: list[Node]) -> None:
         self.size = 0
-        self.labels = [Extreme(0) for _ in range(fields)]
+        self.labels = [Extreme() for _ in range(fields)]
         """1, 1.0 and True are one group, which shows a value that one of its rows has."""
         self.aggregates = [AGGREGATORS[node.op]() for node in aggregates]
         self.problems: Counter[Problem] = Counter()
+        """Those of its damaged rows."""
+
+    def count_problem(self, problem: Problem, sign: int) -> None:
+        self.problems[problem] += sign
+        if not self.problems[problem]:
+            del self.problems[problem]
 
 
 class Groups:
@@ -31,17 +39,20 @@ class Groups:
         self._names = list(by)
         self._by = [node.evaluate for node in by.values()]
         self._results = results
+        # An aggregate that several results use is kept once.
         leaves = {leaf.signature: leaf for node in results.values() for leaf in node.leaves()}
         self._aggregates = list(leaves.values())
         self._reads_fields = bool(by) or any(node.args for node in self._aggregates)
         self._rows: dict[Key, Row] = {}
+        """Each row as it was added, to take the same values away when it changes."""
         self._groups: dict[Key, _Group] = {}
 
     def __call__(self, changes: Changes) -> Changes:
-        gone = [row for key in changes if (row := self._rows.pop(key, None)) is not None]
-        new = {key: item[0] for key, item in changes.items() if item}
+        rows = self._rows
+        gone = [rows.pop(key) for key in changes if key in rows]
+        new = {key: item[0] for key, item in changes.items() if item is not None}
         if not self._once:
-            self._rows |= new
+            rows.update(new)
         touched = self._change(gone, -1) | self._change(list(new.values()), +1)
         if not self._by and () not in self._groups:
             touched[()] = self._group(())
@@ -53,30 +64,36 @@ class Groups:
         return self._groups[key]
 
     def _change(self, rows: list[Row], sign: int) -> dict[Key, _Group]:
-        """Each expression is read from all the rows in one pass, and then split among groups."""
+        """Add rows (+1) or take them away (-1), and give the groups that they belong to.
+
+        Each expression is read from all the rows in one pass, and then split among groups.
+        """
         if not rows:
             return {}
         labels = [_column(evaluate, rows) for evaluate in self._by]
-        inputs = [_column(n.args[0].evaluate, rows) if n.args else rows for n in self._aggregates]
-        keys = list(zip(*map(identities, labels), strict=True)) if labels else [()] * len(rows)
+        inputs = [_input_of(aggregate, rows) for aggregate in self._aggregates]
+        keys = _group_keys(labels, len(rows))
         members: defaultdict[Key, list[int]] = defaultdict(list)
         for place, key in enumerate(keys):
             members[key].append(place)
+
         touched = {key: self._group(key) for key in members}
         for group, places in zip(touched.values(), members.values(), strict=True):
             group.size += sign * len(places)
             for label, column in zip(group.labels, labels, strict=True):
                 label.change([column[place] for place in places], sign)
             for aggregate, column in zip(group.aggregates, inputs, strict=True):
-                aggregate.change([v for place in places if (v := column[place]) is not None], sign)
+                values = [column[place] for place in places if column[place] is not None]
+                aggregate.change(values, sign)
                 if self._once and isinstance(aggregate, Extreme):
                     aggregate.drop_the_others()
         for key, row in zip(keys, rows, strict=True):
             if type(row) is Damaged:
-                touched[key].problems[row.problem] += sign
+                touched[key].count_problem(row.problem, sign)
         return touched
 
     def _item(self, key: Key, group: _Group) -> Item | None:
+        """The group's row. A group that has become empty is dropped."""
         if not group.size and self._by:
             del self._groups[key]
             return None
@@ -86,12 +103,25 @@ class Groups:
         }
         row = {name: label.result() for name, label in zip(self._names, group.labels, strict=True)}
         for name, node in self._results.items():
-            row[name] = None if (value := node.evaluate(totals)) is MISSING else value
-        if group.problems:
-            group.problems = +group.problems
+            value = node.evaluate(totals)
+            row[name] = None if value is MISSING else value
         if group.problems and self._reads_fields:  # a total that left a row out would be a lie
             row = Damaged(row, min(group.problems, key=lambda problem: problem.message))
         return row, None
+
+
+def _group_keys(labels: list[list[Any]], row_count: int) -> list[Key]:
+    """The key of each row's group, from a column for each field that is grouped by."""
+    if not labels:
+        return [()] * row_count
+    return list(zip(*map(identities, labels), strict=True))
+
+
+def _input_of(aggregate: Node, rows: list[Row]) -> list[Any]:
+    """What an aggregate takes from each row. A bare `count()` takes the row, which is no null."""
+    if not aggregate.args:
+        return rows
+    return _column(aggregate.args[0].evaluate, rows)
 
 
 def _column(evaluate: Evaluate, rows: list[Row]) -> list[Any]:

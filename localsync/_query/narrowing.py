@@ -6,12 +6,16 @@ memory and SQL both work from it, and the predicate itself then decides.
 
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
+from itertools import chain
 from typing import Any, TypeAlias
 
 from localsync._query.indexes import Edge, after, before
 from localsync._query.nodes import Node
+from localsync._values.decimals import ComparableDecimal
 from localsync._values.order import kinds_like
 
 
@@ -35,11 +39,15 @@ class Span:
 
 @dataclass(frozen=True, eq=False)
 class Both:
+    """Every part holds."""
+
     parts: list["Narrowing"]
 
 
 @dataclass(frozen=True, eq=False)
 class Either:
+    """At least one part holds."""
+
     parts: list["Narrowing"]
 
 
@@ -50,7 +58,7 @@ _NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 def narrow(predicate: Node | None) -> Narrowing | None:
-    @cache
+    @cache  # a part that is used twice is visited once
     def visit(node: Node, negated: bool) -> Narrowing | None:
         if node.op == "~":
             return visit(node.args[0], not negated)
@@ -58,48 +66,92 @@ def narrow(predicate: Node | None) -> Narrowing | None:
             return _comparison(node, negated)
         parts = [visit(part, negated) for part in node.operands]
         known = [part for part in parts if part is not None]
-        if (node.op == "&") != negated:
+        all_must_hold = node.op == ("|" if negated else "&")  # ~(a | b) is ~a & ~b
+        if all_must_hold:
             return _both(known) if known else None
-        return _either(known) if len(known) == len(parts) else None
+        if len(known) < len(parts):  # any row may match by the part that says nothing
+            return None
+        return _either(known)
 
     return None if predicate is None else visit(predicate, False)
 
 
 def conjuncts(narrowing: Narrowing | None) -> list[Narrowing]:
-    return narrowing.parts if isinstance(narrowing, Both) else [narrowing] if narrowing else []
+    """The parts of a narrowing that each hold for every match."""
+    if narrowing is None:
+        return []
+    if isinstance(narrowing, Both):
+        return narrowing.parts
+    return [narrowing]
 
 
 def successor(prefix: str) -> str | None:
     """The first string above all that start with `prefix`, if there is one."""
     stem = prefix.rstrip(chr(sys.maxunicode))
-    return stem[:-1] + chr(ord(stem[-1]) + 1) if stem else None
+    if not stem:
+        return None
+    return stem[:-1] + chr(ord(stem[-1]) + 1)
 
 
 def _comparison(node: Node, negated: bool) -> Narrowing | None:
+    """What one test says, if it sets an expression against constants."""
     op = node.op
     if op in ("is_in", "is_null", "is_missing"):
-        values = tuple(v for v in node.value if v is not None) if op == "is_in" else (None,)
-        return None if negated else Points(node.args[0], values)
+        return None if negated else _membership(node)
     if len(node.args) != 2:
         return None
     subject, constant = node.args
     if subject.op == "value" and op in _MIRRORED:
-        subject, constant, op = constant, subject, _MIRRORED[op]
+        subject, constant = constant, subject
+        op = _MIRRORED[op]
     if constant.op != "value":
         return None
-    value = constant.value
-    if op in ("startswith", "like") and isinstance(value, str) and not negated:
-        prefix = re.split("[%_]", value)[0] if op == "like" else value
-        start, end = _span(subject, ">=", prefix), successor(prefix)
-        return start if end is None else _both([start, _span(subject, "<", end)])
-    op = _NEGATED.get(op, "") if negated else op
+    value = _comparable(constant.value)
+    if negated:
+        if op not in _NEGATED:
+            return None
+        op = _NEGATED[op]  # where a comparison is null so is its opposite, and neither matches
+    if op == "startswith" and isinstance(value, str):
+        return _prefixed(subject, value)
+    if op == "like" and isinstance(value, str):
+        before_wildcards = re.split("[%_]", value)[0]
+        return _prefixed(subject, before_wildcards)
     if op == "==":
-        return Points(subject, () if value is None else (value,))
-    return _span(subject, op, value) if op in ("<", "<=", ">", ">=") else None
+        return _equal_to_any(subject, [value])
+    if op in ("<", "<=", ">", ">="):
+        return _span(subject, op, value)
+    return None
+
+
+def _comparable(value: Any) -> Any:
+    """Those who read a narrowing compare its numbers with floats of their own."""
+    return ComparableDecimal(value) if isinstance(value, Decimal) else value
+
+
+def _membership(node: Node) -> Points:
+    [subject] = node.args
+    if node.op == "is_in":
+        return _equal_to_any(subject, map(_comparable, node.value))
+    return Points(subject, (None,))
+
+
+def _equal_to_any(node: Node, values: Iterable[Any]) -> Points:
+    """Nothing equals null, so a None among the values matches no row."""
+    return Points(node, tuple(value for value in values if value is not None))
+
+
+def _prefixed(node: Node, prefix: str) -> Narrowing:
+    start = _span(node, ">=", prefix)
+    end = successor(prefix)
+    if end is None:
+        return start
+    return _both([start, _span(node, "<", end)])
 
 
 def _span(node: Node, op: str, value: Any) -> Narrowing:
-    if not (kinds := kinds_like(value)):
+    """Its open end is that of the value's kind, since a comparison with another kind is null."""
+    kinds = kinds_like(value)
+    if not kinds:
         return Points(node, ())
     edge = after(value) if op in (">", "<=") else before(value)
     if op in (">", ">="):
@@ -110,17 +162,24 @@ def _span(node: Node, op: str, value: Any) -> Narrowing:
 def _both(parts: list[Narrowing]) -> Narrowing:
     """The spans on one expression become one."""
     merged: dict[object, Narrowing] = {}
-    for part in (inner for outer in parts for inner in conjuncts(outer)):
+    for part in chain.from_iterable(map(conjuncts, parts)):
         if not isinstance(part, Span):
             merged[part] = part
-        elif isinstance(other := merged.setdefault(part.node.signature, part), Span):
-            low = max(part, other, key=lambda span: span.edges[0])
-            high = min(part, other, key=lambda span: span.edges[1])
-            edges = low.edges[0], high.edges[1]
-            if edges[0] >= edges[1]:
-                return Points(part.node, ())
-            merged[part.node.signature] = Span(part.node, low.low, high.high, edges)
-    return Both(list(merged.values())) if len(merged) > 1 else merged.popitem()[1]
+            continue
+        earlier = merged.get(part.node.signature)
+        span = _overlap(part, earlier) if isinstance(earlier, Span) else part
+        if span.edges[0] >= span.edges[1]:
+            return Points(part.node, ())
+        merged[part.node.signature] = span
+    found = list(merged.values())
+    return Both(found) if len(found) > 1 else found[0]
+
+
+def _overlap(a: Span, b: Span) -> Span:
+    starts_last = max(a, b, key=lambda span: span.edges[0])
+    ends_first = min(a, b, key=lambda span: span.edges[1])
+    edges = starts_last.edges[0], ends_first.edges[1]
+    return Span(a.node, starts_last.low, ends_first.high, edges)
 
 
 def _either(parts: list[Narrowing]) -> Narrowing:
@@ -129,7 +188,8 @@ def _either(parts: list[Narrowing]) -> Narrowing:
     others: list[Narrowing] = []
     for part in parts:
         if isinstance(part, Points):
-            points.setdefault(part.node.signature, (part.node, []))[1].extend(part.values)
+            _, values = points.setdefault(part.node.signature, (part.node, []))
+            values.extend(part.values)
         else:
             others.append(part)
     others += [Points(node, tuple(values)) for node, values in points.values()]

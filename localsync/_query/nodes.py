@@ -12,14 +12,15 @@ from operator import methodcaller
 from typing import Any, TypeAlias
 
 from localsync._query.functions import FUNCTIONS, walk
-from localsync._values.codec import encode
 from localsync._values.missing import MISSING
 from localsync._values.order import identity
 from localsync._values.records import Row as Row
+from localsync._values.spelling import spell
 
 Evaluate: TypeAlias = Callable[[Row], Any]
 
 AGGREGATES = frozenset({"count", "sum", "avg", "min", "max"})
+_LOGIC = frozenset({"&", "|"})
 _INFIX = frozenset({"==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "&", "|"})
 _LONGEST_TEXT = 500
 
@@ -29,14 +30,20 @@ class Node:
     row; a "value" is a constant; an "is_in" has its tuple of constants as `value`."""
 
     def __init__(self, op: str, args: tuple[Node, ...] = (), value: Any = None) -> None:
-        self.op, self.args, self.value = op, args, value
-        chained = op in ("&", "|")
-        self.levels: int = max((a.levels + (not chained or a.op != op) for a in args), default=0)
+        self.op = op
+        self.args = args
+        self.value = value
+        self.levels: int = 0
+        """How deep it nests. A chain of `&` or of `|` is one level, as it is evaluated flat."""
+        for arg in args:
+            continues_chain = op in _LOGIC and arg.op == op
+            levels = arg.levels if continues_chain else arg.levels + 1
+            self.levels = max(self.levels, levels)
 
     @cached_property
     def operands(self) -> list[Node]:
         """The args, with a chain of `&` or of `|` made flat."""
-        return self.terms(self.op) if self.op in ("&", "|") else list(self.args)
+        return self.terms(self.op) if self.op in _LOGIC else list(self.args)
 
     def terms(self, op: str) -> list[Node]:
         """The parts that `op` joins here; just this node, if it is another operation."""
@@ -44,23 +51,30 @@ class Node:
 
     def leaves(self) -> list[Node]:
         """The aggregates, and the reads of the row outside them."""
-        return self._outermost(lambda n: n.op in AGGREGATES or (n.op == "path" and not n.args))
+        return self._outermost(_is_leaf)
 
     def _outermost(self, is_wanted: Callable[[Node], bool]) -> list[Node]:
-        found, waiting, seen = [], [self], set()
+        """From left to right, each once. It does not recurse, as a chain may be thousands long."""
+        found = []
+        seen = set()
+        waiting = [self]
         while waiting:
-            if (node := waiting.pop()) not in seen:
-                seen.add(node)
-                found.append(node) if is_wanted(node) else waiting.extend(reversed(node.args))
+            node = waiting.pop()
+            if node in seen:
+                continue
+            seen.add(node)
+            if is_wanted(node):
+                found.append(node)
+            else:
+                waiting.extend(reversed(node.args))
         return found
 
     @cached_property
     def signature(self) -> str:
         """Equal for expressions that are written alike."""
-        value = self.value
-        own = b",".join(map(encode, value)) if self.op == "is_in" else encode(value)
-        parts = [self.op, len(own), *(node.signature for node in self.operands)]
-        return blake2b(repr(parts).encode() + own, digest_size=16).hexdigest()
+        operands = [node.signature for node in self.operands]
+        description = f"{self.op} {operands} {spell(self.value)}"
+        return blake2b(description.encode(), digest_size=16).hexdigest()
 
     @cached_property
     def text(self) -> str:
@@ -80,12 +94,13 @@ class Node:
         parts = [node.evaluate for node in self.operands]
         if op == "path":
             return _path(parts[0] if parts else None, value)
-        if op in ("&", "|"):
+        if op in _LOGIC:
             return _logic(parts, decisive=op == "|")
         function, first = FUNCTIONS[op], parts[0]
         if op == "is_in":
             identities = frozenset(map(identity, value))
             return lambda row: function(first(row), identities)
+        # The usual shapes get closures of their own, which spare each row a list and a call.
         if len(parts) == 1:
             return lambda row: function(first(row))
         if len(parts) == 2 and self.args[1].op == "value":
@@ -94,35 +109,63 @@ class Node:
         return lambda row: function(*[part(row) for part in parts])
 
     def _spell(self) -> str:
-        parts = [f"({n.text})" if n.op in _INFIX or n.op == "~" else n.text for n in self.operands]
         if self.op == "value":
-            return repr(self.value)
+            return spell(self.value)
+        parts = [_as_operand(node) for node in self.operands]
         if self.op == "path":
-            steps = (f".{s}" if str(s).isidentifier() else f"[{s!r}]" for s in self.value)
-            return (parts[0] if parts else "F") + "".join(steps)
+            base = parts[0] if parts else "F"
+            return base + "".join(map(_spell_step, self.value))
         if self.op in _INFIX:
             return f" {self.op} ".join(parts)
         if self.op == "~":
             return "~" + parts[0]
+        if not parts:
+            return "count()"
+        subject, *arguments = parts
         if self.op == "is_in":
-            parts.append(repr(list(self.value[:_LONGEST_TEXT])))
-        return f"{parts[0]}.{self.op}({', '.join(parts[1:])})" if parts else "count()"
+            arguments = [spell(list(self.value[:_LONGEST_TEXT]))]
+        return f"{subject}.{self.op}({', '.join(arguments)})"
+
+
+def _is_leaf(node: Node) -> bool:
+    reads_the_row = node.op == "path" and not node.args
+    return reads_the_row or node.op in AGGREGATES
+
+
+def _as_operand(node: Node) -> str:
+    if node.op in _INFIX or node.op == "~":
+        return f"({node.text})"
+    return node.text
+
+
+def _spell_step(step: str | int) -> str:
+    if isinstance(step, str) and step.isidentifier():
+        return f".{step}"
+    return f"[{spell(step)}]"
 
 
 def _path(base: Evaluate | None, steps: tuple[str | int, ...]) -> Evaluate:
+    """Reads `steps` from the value of `base`, or from the row. Short paths get shortcuts."""
     if base is not None:
         return lambda row: walk(base(row), steps)
     if len(steps) == 1 and type(steps[0]) is str:
         return methodcaller("get", steps[0], MISSING)
     if len(steps) == 2 and all(type(step) is str for step in steps):
-        name, inner = map(str, steps)
-        return lambda row: (  # every field of a joined row is two steps away
-            outer.get(inner, MISSING) if isinstance(outer := row.get(name), dict) else MISSING
-        )
+        outer_name, inner_name = map(str, steps)
+
+        def two_steps(row: Row) -> Any:  # as every field of a joined row is
+            outer = row.get(outer_name)
+            if isinstance(outer, dict):
+                return outer.get(inner_name, MISSING)
+            return MISSING
+
+        return two_steps
     return lambda row: walk(row, steps)
 
 
 def _logic(parts: list[Evaluate], *, decisive: bool) -> Evaluate:
+    """SQL's AND or OR. One `decisive` part settles it; failing that, a null part makes it null."""
+
     def evaluate(row: Row) -> bool | None:
         result: bool | None = not decisive
         for part in parts:

@@ -24,11 +24,14 @@ class Term:
 
     def __repr__(self) -> str:
         nulls = "first" if self.nulls_first else "last"
-        return f"{self.node.text}.{'desc' if self.descending else 'asc'}(nulls={nulls!r})"
+        direction = "desc" if self.descending else "asc"
+        return f"{self.node.text}.{direction}(nulls={nulls!r})"
 
 
 @dataclass(slots=True)
 class _Reversed:
+    """Sorts the other way, for values that cannot be negated."""
+
     value: Any
 
     def __lt__(self, other: "_Reversed") -> bool:
@@ -39,30 +42,30 @@ class _Reversed:
 
 
 def _descending(value: Any) -> SortKey:
+    """A key that sorts the other way. A number is negated, which keeps its comparisons native."""
     kind, comparable = sort_key(value)
     if kind > Kind.NAN:
         return -kind, _Reversed(comparable)
-    # Negating a Decimal with `-` would round it.
-    return -kind, -comparable if isinstance(comparable, int | float) else comparable.copy_negate()
+    return -kind, -comparable
 
 
 def ranker(terms: Sequence[Term]) -> Ranker:
     """Ties go by key, in the direction of the last term. With no terms, that is all."""
-    steps = [
-        (
-            term.node.evaluate,
-            _descending if term.descending else sort_key,
-            (-Kind.END if term.nulls_first else Kind.END, 0),
-        )
-        for term in terms
-    ]
-    of_key = steps[-1][1] if steps else sort_key
+    steps = []
+    to_sort_key = sort_key
+    for term in terms:
+        to_sort_key = _descending if term.descending else sort_key
+        # Nulls go beyond every kind, whichever way those run.
+        null = (-Kind.END, 0) if term.nulls_first else (Kind.END, 0)
+        steps.append((term.node.evaluate, to_sort_key, null))
+    break_tie = to_sort_key
+    null_kind = Kind.NULL
 
     def rank(key: Key, row: Row) -> Rank:
         result: Rank = ()
         for evaluate, convert, null in steps:
             part = convert(evaluate(row))
-            result += part if part[0] else null
-        return result + of_key(key)
+            result += null if part[0] == null_kind else part
+        return result + break_tie(key)
 
     return rank

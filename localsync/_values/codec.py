@@ -8,6 +8,7 @@ data never passes for a tag. Equal values give equal text. docs/file-format.md l
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from math import isfinite
@@ -17,8 +18,17 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from localsync._values.limits import MAX_BYTES, MAX_DEPTH, TOO_BIG, Walk
+from localsync._values.decimals import decimal_text, parse_decimal
+from localsync._values.limits import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    TOO_BIG,
+    TOO_DEEP,
+    Walk,
+    may_exceed_limits,
+)
 from localsync._values.limits import Fault as Fault
+from localsync._values.spelling import int_text
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
 TAG = "$ls."
@@ -31,8 +41,33 @@ DOLLAR, _BACKSLASH = b"$\\"  # looking for one byte is several times as quick as
 _MICROSECOND = timedelta(microseconds=1)
 _dump = msgspec.json.Encoder().encode
 _parse = msgspec.json.Decoder().decode
-decode_ordinary = msgspec.json.Decoder(dict).decode
-"""The shortcut for an object with no `DOLLAR`, and so no tag. Where it raises, ask `decode`."""
+_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+_SHALLOW = 8  # levels; each one more doubles the size of the type that describes them
+_MOST_TEXT_PARSED = 8 * MAX_BYTES  # an escape takes six bytes for one; the rest allows for spaces
+_MOST_ORDINARY_ITEMS = 10_000  # more may be shared parts, which only `Walk` counts before expanding
+
+
+def _json_within(levels: int) -> Any:
+    """The type of JSON that nests no deeper than this.
+
+    Decoding to it checks the depth at no cost, where a look at the text or at the value would add
+    a third or more to each read.
+    """
+    scalar = str | int | float | bool | None
+    if not levels:
+        return scalar
+    item = _json_within(levels - 1)
+    return scalar | list[item] | dict[str, item]  # type: ignore[valid-type]
+
+
+_parse_shallow = msgspec.json.Decoder(_json_within(_SHALLOW)).decode
+
+decode_ordinary = msgspec.json.Decoder(dict[str, _json_within(_SHALLOW - 1)]).decode  # type: ignore[misc]
+"""The shortcut for a short, shallow object with no `DOLLAR`, and so no tag.
+
+Where it raises, ask `decode`.
+"""
 
 
 def encode(value: Any) -> bytes:
@@ -44,18 +79,56 @@ def encode(value: Any) -> bytes:
 
 
 def decode(text: bytes) -> Any:
-    """A new value from its JSON text. Raises `Fault`."""
+    """A new value from its JSON text. Raises `Fault`, also for one past the limits of a row.
+
+    Other tools can store anything. What passes here is safe for the code that walks values by
+    recursion, such as sorting and comparing.
+    """
+    if len(text) > _MOST_TEXT_PARSED:
+        raise Fault(TOO_BIG)
     try:
-        value = _parse(text)
-        return _untag(value) if DOLLAR in text and _TAG_BYTES in text else value
-    except Exception as error:  # other tools can store anything, inside a tag too
+        value, is_shallow = _parse_any_depth(text)
+        if DOLLAR in text and _TAG_BYTES in text:
+            value = _untag(value)
+    except RecursionError as error:
+        raise Fault(TOO_DEEP) from error
+    except Exception as error:  # the reader of a tag may raise anything at a wrong payload
         raise Fault(f"does not decode ({error})") from error
+    if is_shallow and len(text) <= MAX_BYTES:
+        return value
+    if may_exceed_limits(text):
+        encode(value)  # the limits are those of a write, so let a write judge
+    return value
+
+
+def _parse_any_depth(text: bytes) -> tuple[Any, bool]:
+    """The JSON value, and whether it is shallow."""
+    try:
+        return _parse_shallow(text), True
+    except msgspec.ValidationError:
+        return _parse(text), False
+
+
+def readable_fields(text: bytes) -> dict[str, Any]:
+    """Of a row that is past a limit, the fields that are within the limits by themselves."""
+    if len(text) > _MOST_TEXT_PARSED:
+        return {}
+    try:
+        field_texts = _split_fields(text)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return {}
+    fields = {}
+    for name, field_text in field_texts.items():
+        with suppress(Fault):
+            [fields[name]] = decode(b"[" + bytes(field_text) + b"]")  # the list stands for the row
+    return fields
 
 
 def sortable(moment: datetime) -> str:
     """Text that sorts as datetimes do: UTC for an aware one, and the wall clock for a naive one."""
     try:
-        wall = datetime.combine(moment.date(), moment.time()) - (moment.utcoffset() or timedelta())
+        offset = moment.utcoffset() or timedelta()
+        wall = datetime.combine(moment.date(), moment.time()) - offset
     except OverflowError:  # within a day of the first or last datetime
         wall = datetime.min if moment.year == 1 else datetime.max
     return wall.isoformat(timespec="microseconds")
@@ -68,7 +141,8 @@ def encode_ordinary(row: Any) -> bytes | None:
     containers: list[Any] = [row]
     size = 0
     for items in containers:
-        if len(containers) > MAX_DEPTH or len(items) > 10_000:
+        # With so few containers, none can be too deep, and a cycle ends here too.
+        if len(containers) > MAX_DEPTH or len(items) > _MOST_ORDINARY_ITEMS:
             return None
         if type(items) is dict:
             for name in items:
@@ -85,15 +159,20 @@ def encode_ordinary(row: Any) -> bytes | None:
                     return None
             elif kind is dict or kind is list:
                 containers.append(item)
-            elif not (kind is bool or item is None or (kind is float and isfinite(item))):
+            elif kind is float:
+                if not isfinite(item):
+                    return None
+            elif kind is not bool and item is not None:
                 return None
     if size > MAX_BYTES:
         return None
     try:
         text = _dump(row)
-    except UnicodeEncodeError:
+    except UnicodeEncodeError:  # a lone surrogate
         return None
-    if (DOLLAR in text and _TAG_BYTES in text) or (_BACKSLASH in text and b"\\u0000" in text):
+    if DOLLAR in text and _TAG_BYTES in text:  # data that might pass for a tag
+        return None
+    if _BACKSLASH in text and b"\\u0000" in text:  # a NUL
         return None
     return text if len(text) <= MAX_BYTES else None
 
@@ -114,8 +193,7 @@ class _Tagger(Walk):
             if MIN_INT <= number <= MAX_INT:
                 return number
             self.spend(number.bit_length() // 4)
-            # Python limits conversion to decimal digits, and not to hexadecimal ones.
-            return {TAG + "int": str(number) if number.bit_length() < 2000 else hex(number)}
+            return {TAG + "int": int_text(number)}
         if isinstance(value, float):
             real = float.__float__(value)
             return real if isfinite(real) else {TAG + "float": repr(real)}
@@ -138,7 +216,7 @@ class _Tagger(Walk):
         if not isinstance(value, dict):
             _check_hashable(value)
             kind = "set" if isinstance(value, set) else "frozenset"
-            return {TAG + kind: sorted(lowered, key=_dump)}
+            return {TAG + kind: sorted(lowered, key=_dump)}  # equal sets give equal text
         names = [self.convert(name, depth) for name in value]
         pairs = zip(names, lowered, strict=True)
         if all(type(name) is str and not name.startswith(TAG) for name in names):
@@ -157,6 +235,10 @@ def _check_hashable(members: Iterable[Any]) -> None:
 
 
 def _scalar(value: Any) -> tuple[str, Any]:
+    """The kind and the payload of a value's tag.
+
+    Methods of the base types are called, since a subclass may print itself in its own way.
+    """
     if isinstance(value, datetime):
         wall = datetime.combine(value.date(), value.time()).isoformat(timespec="microseconds")
         if value.tzinfo is None:
@@ -167,11 +249,12 @@ def _scalar(value: Any) -> tuple[str, Any]:
         return "date", date.isoformat(value)
     if isinstance(value, time):
         wall = time.isoformat(value.replace(tzinfo=None), timespec="microseconds")
-        return "time", [wall, value.fold, value.tzinfo and _lower_zone(value)]
+        zone = None if value.tzinfo is None else _lower_zone(value)
+        return "time", [wall, value.fold, zone]
     if isinstance(value, timedelta):
         return "timedelta", [value.days, value.seconds, value.microseconds]
     if isinstance(value, Decimal):
-        return "decimal", Decimal.__str__(value)
+        return "decimal", decimal_text(value)
     if isinstance(value, UUID):
         return "uuid", UUID.__str__(value)
     raise Fault(
@@ -181,6 +264,7 @@ def _scalar(value: Any) -> tuple[str, Any]:
 
 
 def _lower_zone(moment: Any) -> Any:
+    """The name of a `ZoneInfo`, or a fixed offset as `[microseconds]` or `[microseconds, name]`."""
     zone = moment.tzinfo
     try:
         if isinstance(zone, ZoneInfo) and zone.key:
@@ -190,15 +274,37 @@ def _lower_zone(moment: Any) -> Any:
         offset = None
     if offset is None or offset != moment.utcoffset():
         raise Fault(f"has the time zone {zone!r}; use a named ZoneInfo or a fixed offset")
-    named = isinstance(zone, timezone) and zone.tzname(None) != timezone(offset).tzname(None)
-    return [offset // _MICROSECOND, *([_Tagger().convert(zone.tzname(None), 1)] if named else [])]
+    microseconds = offset // _MICROSECOND
+    has_own_name = isinstance(zone, timezone) and zone.tzname(None) != timezone(offset).tzname(None)
+    if has_own_name:
+        return [microseconds, _Tagger().convert(zone.tzname(None), 1)]
+    return [microseconds]
 
 
 def _zone(payload: Any) -> tzinfo | None:
-    if isinstance(payload, list):
-        offset, *name = payload
-        return timezone(offset * _MICROSECOND, *name) if offset or name else UTC
-    return None if payload is None else ZoneInfo(payload)
+    if payload is None:
+        return None
+    if not isinstance(payload, list):
+        return ZoneInfo(payload)
+    microseconds, *name = payload
+    if not microseconds and not name:
+        return UTC
+    return timezone(microseconds * _MICROSECOND, *name)
+
+
+def _read_time(payload: list[Any]) -> time:
+    wall, fold, zone = payload[:3]
+    return time.fromisoformat(wall).replace(fold=fold, tzinfo=_zone(zone))
+
+
+def _read_datetime(payload: list[Any]) -> datetime:
+    wall, fold = payload[:2]
+    return datetime.fromisoformat(wall).replace(fold=fold)
+
+
+def _read_instant(payload: list[Any]) -> datetime:
+    wall, fold, zone = payload[1:4]  # the first is the time in UTC, which is there for SQL
+    return datetime.fromisoformat(wall).replace(fold=fold, tzinfo=_zone(zone))
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -212,11 +318,11 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "frozenset": frozenset,
     "dict": dict,
     "date": date.fromisoformat,
-    "time": lambda p: time.fromisoformat(p[0]).replace(fold=p[1], tzinfo=_zone(p[2])),
-    "datetime": lambda p: datetime.fromisoformat(p[0]).replace(fold=p[1]),
-    "instant": lambda p: datetime.fromisoformat(p[1]).replace(fold=p[2], tzinfo=_zone(p[3])),
+    "time": _read_time,
+    "datetime": _read_datetime,
+    "instant": _read_instant,
     "timedelta": lambda parts: timedelta(*parts),
-    "decimal": Decimal,
+    "decimal": parse_decimal,
     "uuid": UUID,
 }
 

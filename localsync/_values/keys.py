@@ -27,30 +27,50 @@ def key_fields(key: object) -> KeyFields:
 
 
 def make_key(value: object, fields: KeyFields) -> Key:
-    """`value` as a key, with subclasses reduced to their base types. Raises `Fault`."""
+    """`value` as a key to look for, with subclasses reduced to their base types. Raises `Fault`.
+
+    It may be of any length, so that a row which another tool stored under too long a key can be
+    found and deleted.
+    """
     if isinstance(fields, str):
         return _part(value, fields)
     if not isinstance(value, tuple) or len(value) != len(fields):
         raise Fault(f"needs a key that is a tuple of {fields!r}")
-    key = tuple(map(_part, value, fields))
-    if sum(map(_size, key)) > MAX_KEY_BYTES:
-        raise Fault("has a key longer than the limit of 1 KiB")
-    return key
+    return tuple(map(_part, value, fields))
 
 
 def key_of(row: dict[str, Any], fields: KeyFields) -> Key:
-    """The key that a row holds. Raises `Fault`."""
+    """The key that a row holds, which is fit to be stored. Raises `Fault`."""
     try:
         if isinstance(fields, str):
-            return _part(row[fields], fields)
-        return make_key(tuple([row[name] for name in fields]), fields)
+            key = _part(row[fields], fields)
+        else:
+            key = make_key(tuple([row[name] for name in fields]), fields)
     except KeyError as error:
         raise Fault("is the key, and the row lacks it", error.args[0]) from None
+    if type(key) is not int:
+        check_key_length(key, fields)
+    return key
+
+
+def check_key_length(key: Key, fields: KeyFields) -> None:
+    """Raises `Fault` for a key past the limit."""
+    if type(key) is str:
+        # A character takes at most four bytes, so most keys need not be encoded to tell.
+        if len(key) > MAX_KEY_BYTES // 4 and _size(key) > MAX_KEY_BYTES:
+            path = [fields] if isinstance(fields, str) else []
+            raise Fault("is the key, and is longer than the limit of 1 KiB", *path)
+    elif type(key) is tuple and sum(map(_size, key)) > MAX_KEY_BYTES:
+        for part, name in zip(key, fields, strict=False):
+            check_key_length(part, name)  # where one field is to blame, name it
+        raise Fault("has a key longer than the limit of 1 KiB")
 
 
 def to_column(key: Key) -> int | str | bytes:
     """An `int` or `str` is stored as itself; the rest as a blob of JSON, which equals neither."""
-    if type(key) is int or (type(key) is str and (key.isascii() or _is_unicode(key))):
+    if type(key) is int:
+        return key
+    if type(key) is str and (key.isascii() or _is_unicode(key)):
         return key
     if key is None or type(key) in (bytes, float):  # as `from_column` gave it
         return key  # type: ignore[no-any-return]
@@ -63,18 +83,23 @@ def from_column(column: object) -> Key:
         return column
     try:
         value = decode(column)
-        key = tuple(_part(part, "") for part in value) if type(value) is list else _part(value, "")
+        if type(value) is list:
+            key = tuple([_part(part, "") for part in value])
+        else:
+            key = _part(value, "")
+        # SQLite compares blobs by their bytes, so another spelling of a key is another row.
+        is_our_spelling = to_column(key) == column
     except Fault:
         return column
-    return key if to_column(key) == column else column
+    return key if is_our_spelling else column
 
 
 def _part(value: object, field: str) -> Key:
     if type(value) is int and MIN_INT <= value <= MAX_INT:
         return value
+    if type(value) is str:
+        return value
     if isinstance(value, str):
-        if len(value) > MAX_KEY_BYTES // 4 and _size(value) > MAX_KEY_BYTES:
-            raise Fault("is the key, and is longer than the limit of 1 KiB", field)
         return str.__str__(value)
     if isinstance(value, int) and type(value) is not bool:
         if not MIN_INT <= value <= MAX_INT:

@@ -1,4 +1,4 @@
-"""What a row may not exceed, and a way to walk one that finds out early."""
+"""What a row may not exceed, and ways to find that out early, in a value or in its text."""
 
 import reprlib
 from abc import ABC, abstractmethod
@@ -7,8 +7,13 @@ from typing import Any
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
+TOO_DEEP = f"is nested past the limit of {MAX_DEPTH} levels"
 TOO_BIG = "is larger than the limit of 16 MiB a row; keep large data in a file, and its path here"
 
+_SQUARE_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NO_BRACKET_OR_QUOTE = bytes(byte for byte in range(256) if byte not in b'[]{}"')
+
+_MOST_STEPS_SHOWN = 8
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 100
 
@@ -19,6 +24,34 @@ def brief(value: object) -> str:
         return _short.repr(value)
     except ValueError:  # Python refuses to print thousands of digits
         return "<a huge number>"
+
+
+def may_exceed_limits(text: bytes) -> bool:
+    """Whether JSON text is longer or deeper than a row may be.
+
+    Its value may still be within the limits: a tag adds levels, and another tool adds spaces.
+    """
+    if len(text) > MAX_BYTES:
+        return True
+    if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
+        return False
+    # Walking the decoded value would cost several times as much as decoding it.
+    brackets = _brackets(text)
+    for _ in range(MAX_DEPTH):
+        brackets = brackets.replace(b"[]", b"")  # the innermost level goes
+        if not brackets:
+            return False
+    return True
+
+
+def _brackets(text: bytes) -> bytes:
+    """The brackets of JSON text that are outside its strings, all made square."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(_SQUARE_BRACKETS, _NO_BRACKET_OR_QUOTE)
+    # Dropping two quotes in a row moves nothing into a string or out of one, and few are left.
+    pieces = marks.replace(b'""', b"").split(b'"')
+    return b"".join(pieces[::2])
 
 
 class Fault(Exception):
@@ -40,8 +73,9 @@ class Fault(Exception):
     def __str__(self) -> str:
         if not self.path:
             return f"the row {self.problem}"
-        field, *steps = map(brief, self.path[:8])
-        return f"field {field}{''.join(f'[{step}]' for step in steps)} {self.problem}"
+        field, *steps = map(brief, self.path[:_MOST_STEPS_SHOWN])
+        inside = "".join(f"[{step}]" for step in steps)
+        return f"field {field}{inside} {self.problem}"
 
 
 class Walk(ABC):
@@ -65,7 +99,7 @@ class Walk(ABC):
 
     def enter(self, container: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
-            raise Fault(f"is nested past the limit of {MAX_DEPTH} levels, or contains itself")
+            raise Fault(f"{TOO_DEEP}, or contains itself")
         place = id(container), depth
         if place in self._done:
             result, size, _ = self._done[place]
@@ -78,7 +112,7 @@ class Walk(ABC):
 
     def items(self, container: Any, depth: int) -> list[Any]:
         """The converted items of a sequence or set, or values of a dict."""
-        self.spend(2 * len(container))
+        self.spend(2 * len(container))  # an item takes at least a character and a comma
         steps: Iterable[tuple[Any, Any]]
         steps = container.items() if isinstance(container, dict) else enumerate(container)
         converted = []

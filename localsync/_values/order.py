@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, Final, TypeAlias
 from uuid import UUID
 
-from localsync._values.equality import is_nan
+from localsync._values.decimals import ComparableDecimal
 from localsync._values.missing import MISSING
 
 SortKey: TypeAlias = tuple[int, Any]
@@ -25,6 +25,7 @@ class Kind:
 
 
 _NULL: Final = (Kind.NULL, 0)
+_NAN: Final = (Kind.NAN, 0)
 _UNORDERED = (Kind.NULL, Kind.DICT, Kind.SET)
 _OWN_IDENTITY = frozenset({str, int, bool, type(None), bytes, date, timedelta, UUID})
 
@@ -37,8 +38,12 @@ def sort_key(value: Any) -> SortKey:
         return Kind.STR, value
     if value is None or value is MISSING:
         return _NULL
-    if isinstance(value, int | float | Decimal):
-        return (Kind.NAN, 0) if is_nan(value) else (Kind.NUMBER, value)
+    if isinstance(value, float):
+        return _NAN if math.isnan(value) else (Kind.NUMBER, value)
+    if isinstance(value, Decimal):
+        return _NAN if value.is_nan() else (Kind.NUMBER, ComparableDecimal(value))
+    if isinstance(value, int):
+        return Kind.NUMBER, value
     for cls, convert in _OTHERS:
         if isinstance(value, cls):
             return convert(value)
@@ -61,8 +66,11 @@ def identity(value: Any) -> Any:
         return value
     if value is MISSING:
         return None
-    if isinstance(value, float | Decimal):
-        return math.nan if is_nan(value) else value  # containers find this one NaN by `is`
+    # Every NaN becomes the one `math.nan`, which a dict or a tuple finds by `is`.
+    if isinstance(value, float):
+        return math.nan if math.isnan(value) else value
+    if isinstance(value, Decimal):
+        return math.nan if value.is_nan() else ComparableDecimal(value)
     if isinstance(value, tuple):
         return tuple(map(identity, value))
     if isinstance(value, bytearray):
@@ -73,13 +81,18 @@ def identity(value: Any) -> Any:
 
 
 def identities(values: list[Any]) -> list[Any]:
-    return values if _OWN_IDENTITY.issuperset(map(type, values)) else list(map(identity, values))
+    """The identity of each value. It may be the same list."""
+    if _OWN_IDENTITY.issuperset(map(type, values)):
+        return values
+    return list(map(identity, values))
 
 
 def thaw(key: Any) -> Any:
     """An identity as a user's value, as far as one can stand for it in a dict."""
     if type(key) is tuple:
         return tuple(map(thaw, key))
+    if type(key) is ComparableDecimal:
+        return Decimal(key)
     if type(key) is not Frozen:
         return key
     if isinstance(key.value, set | frozenset):
@@ -108,9 +121,11 @@ class Frozen:
             return False
 
     def __hash__(self) -> int:
-        kind, value = self.key
+        kind, since_epoch = self.key
+        if kind != Kind.INSTANT:
+            return hash(self.key)
         try:  # as the datetime's, so that either finds the other in a dict
-            return hash(_EPOCH.replace(tzinfo=UTC) + value if kind == Kind.INSTANT else self.key)
+            return hash(_EPOCH.replace(tzinfo=UTC) + since_epoch)
         except OverflowError:
             return hash(self.key)
 
@@ -125,19 +140,24 @@ def _comparable(kind: int) -> range:
 
 
 def _compare_keys(a: SortKey, b: SortKey) -> int | None:
-    if b[0] not in _comparable(a[0]):
+    kind = a[0]
+    if b[0] not in _comparable(kind):
         return None
-    if a[0] in (Kind.LIST, Kind.TUPLE):
+    if kind in (Kind.LIST, Kind.TUPLE):
+        # As in Python, the first items that differ decide, and they may have no answer.
         for mine, theirs in zip(a[1], b[1], strict=False):
             if mine != theirs:
                 return _compare_keys(mine, theirs)
-    return (a > b) - (a < b)
+    if a == b:
+        return 0
+    return -1 if a < b else 1
 
 
 _EPOCH = datetime(1970, 1, 1)
 
 
 def _datetime(value: datetime) -> SortKey:
+    """By its distance from the epoch, since moving it to UTC overflows in the years 1 and 9999."""
     since = value.replace(tzinfo=None) - _EPOCH
     offset = value.utcoffset()
     return (Kind.DATETIME, since) if offset is None else (Kind.INSTANT, since - offset)
@@ -150,9 +170,11 @@ def _time(value: time) -> SortKey:
 
 
 def _dict(value: dict[Any, Any]) -> SortKey:
-    return Kind.DICT, tuple(sorted((sort_key(k), sort_key(v)) for k, v in value.items()))
+    pairs = zip(map(sort_key, value), map(sort_key, value.values()), strict=True)
+    return Kind.DICT, tuple(sorted(pairs))  # the order of a dict is no part of its value
 
 
+# A datetime is also a date, so it comes first.
 _OTHERS: list[tuple[Any, Callable[[Any], SortKey]]] = [
     (tuple, lambda value: (Kind.TUPLE, tuple(map(sort_key, value)))),
     (UUID, lambda value: (Kind.UUID, value.int)),

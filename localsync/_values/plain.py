@@ -16,6 +16,7 @@ from localsync._values.limits import Fault, Walk
 from localsync._values.missing import MISSING
 
 _AS_THEY_ARE = frozenset({*SCALARS, bool, type(None), type(MISSING)}) - {bytearray}
+"""Types that need neither converting nor copying."""
 
 
 def plain(value: Any) -> Any:
@@ -25,9 +26,7 @@ def plain(value: Any) -> Any:
 
 def is_model(cls: Any) -> bool:
     """Whether it is a pydantic model's class, told without importing pydantic."""
-    return isinstance(cls, type) and all(
-        hasattr(cls, n) for n in ("model_validate", "model_fields")
-    )
+    return isinstance(cls, type) and hasattr(cls, "model_validate") and hasattr(cls, "model_fields")
 
 
 def _has_fields(cls: type) -> bool:
@@ -43,20 +42,23 @@ def _dataclass_names(cls: Any) -> list[tuple[str, str]]:
 
 def _present(instance: object, names: Iterable[tuple[str, str]]) -> dict[str, Any]:
     """The attributes that are set. `names` pairs each stored name with its attribute."""
-    return {
-        name: item
-        for name, attribute in names
-        if (item := getattr(instance, attribute, MISSING)) is not MISSING
-        and item is not msgspec.UNSET
-    }
+    fields = {}
+    for name, attribute in names:
+        item = getattr(instance, attribute, MISSING)
+        if item is not MISSING and item is not msgspec.UNSET:
+            fields[name] = item
+    return fields
 
 
 class Plain(Walk):
+    """Makes a plain copy. What cannot be stored is left as it is, for the codec to refuse."""
+
     def __init__(self) -> None:
         super().__init__()
         self.sources: dict[int, Any] = {}
         """For each container made, by its id, the object that it was made from."""
-        self._unstorable = 0
+        self.unstorable = 0
+        """How many values of a type that cannot be stored were left as they are."""
 
     def convert(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -73,7 +75,7 @@ class Plain(Walk):
             return bytearray(value) if isinstance(value, bytearray) else value
         if getattr(kind, "__pydantic_root_model__", False):
             return self.convert(value.root, depth)
-        self._unstorable += 1
+        self.unstorable += 1
         return value
 
     def rebuild(self, value: Any, depth: int) -> Any:
@@ -102,8 +104,10 @@ class Plain(Walk):
 
     def _collection(self, value: Any, depth: int) -> Any:
         items = self.items(value, depth)
-        if isinstance(value, list | tuple):
-            return items if isinstance(value, list) else tuple(items)
+        if isinstance(value, list):
+            return items
+        if isinstance(value, tuple):
+            return tuple(items)
         try:
             return set(items) if isinstance(value, set) else frozenset(items)
         except TypeError:  # its instances are dicts now; the schema makes it a set again
@@ -136,12 +140,13 @@ class Plain(Walk):
         """
         known = type(model).model_fields
         own = {name: item for name, item in vars(model).items() if name in known}
+        extra = model.model_extra or {}
         fields: dict[str, Any] = {}
-        for name, item in (own | (model.model_extra or {})).items():
-            count = self._unstorable
+        for name, item in (own | extra).items():
+            count = self.unstorable
             fields |= self._fields({name: item}, depth)
-            if self._unstorable > count:
-                self._unstorable = count
+            if self.unstorable > count:
+                self.unstorable = count
                 dumped = model.model_dump(include={name}, by_alias=False, warnings=False)
                 fields |= self._dict(dumped, depth)
         return fields

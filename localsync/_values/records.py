@@ -8,11 +8,19 @@ from typing import Any, TypeAlias
 import msgspec
 
 from localsync._errors import InvalidRowError
-from localsync._values.codec import DOLLAR, Fault, decode, decode_ordinary, encode, encode_ordinary
+from localsync._values.codec import (
+    DOLLAR,
+    Fault,
+    decode,
+    decode_ordinary,
+    encode,
+    encode_ordinary,
+    readable_fields,
+)
 from localsync._values.drafts import Edit, any_field_changed, call_sync, refuse_new_row, with_fields
 from localsync._values.equality import attributes
-from localsync._values.keys import Key, KeyFields, key_of, make_key
-from localsync._values.limits import brief
+from localsync._values.keys import MAX_KEY_BYTES, Key, KeyFields, check_key_length, key_of, make_key
+from localsync._values.limits import brief, may_exceed_limits
 from localsync._values.missing import MISSING
 from localsync._values.plain import Plain, plain
 from localsync._values.schemas import Schema
@@ -35,10 +43,14 @@ class Record(msgspec.Struct, eq=False, gc=False):
 
 
 def same(a: Record | None, b: Record | None) -> bool:
-    return a is b or (a is not None and b is not None and a.text == b.text)
+    """Whether two versions of a row are stored alike. None stands for no row."""
+    if a is None or b is None:
+        return a is b
+    return a.text == b.text
 
 
 def each_row(rows: Iterable[object]) -> Iterable[object]:
+    """Refuse one row where many are wanted: iterating it would give its field names."""
     if isinstance(rows, Mapping | str | bytes):
         raise TypeError(f"expected an iterable of rows, not a {type(rows).__name__}")
     return rows
@@ -93,51 +105,71 @@ class RowCodec:
         self.schema = None if schema is None else Schema(schema)
 
     def check_key(self, key: object) -> Key:
+        """A user's key to look for, as rows are keyed. It may be too long to store."""
         try:
             if self.schema is not None and isinstance(key, Enum | tuple):
                 key = plain(key)
             return make_key(key, self.key)
         except Fault as fault:
-            raise self._error(key, fault) from None
+            raise self.error(key, fault) from None
 
     def encode(self, row: Any) -> tuple[Key, Record]:
         """Validate a user's row, and give its key and its record."""
         try:
-            if self.schema is not None:
-                row = plain(row if self.schema.made(row) else self._as_dict(row))
-            elif text := encode_ordinary(row):
-                return key_of(row, self.key), Record(text)
+            if self.schema is None:
+                text = encode_ordinary(row)
+                if text is not None:
+                    return key_of(row, self.key), Record(text)
+            elif self.schema.made(row):
+                row = plain(row)
+            else:
+                row = plain(self._as_dict(row))
             fields = self._checked(row)
             return key_of(fields, self.key), self._record(fields)
         except Fault as fault:
-            raise self._error(self._guess_key(row), fault) from fault.__cause__
+            raise self.error(self._guess_key(row), fault) from fault.__cause__
 
     def read(self, key: Key, record: Record) -> Any:
-        """A new row for a user to hold."""
-        if self.schema is None and DOLLAR not in record.text:
+        """A new row for a user to hold. Raises `InvalidRowError` for a damaged one."""
+        text = record.text
+        # A row holds its key, so one that is no longer than a key may be needs no check of it.
+        if self.schema is None and len(text) <= MAX_KEY_BYTES and DOLLAR not in text:
             try:
-                return decode_ordinary(record.text)
+                return decode_ordinary(text)
             except Exception:
-                pass
+                pass  # it is deep or damaged, and the long way tells which
         try:
-            row = decode(record.text)
+            row = decode(text)
             if type(row) is not dict:
                 raise Fault("is not a JSON object")
+            if len(text) > MAX_KEY_BYTES:
+                check_key_length(key, self.key)
             return row if self.schema is None else self.schema.load(row)
         except Fault as fault:
-            raise self._error(key, fault, _MEND) from fault.__cause__
+            raise self.error(key, fault, _MEND) from fault.__cause__
 
     def data(self, key: Key, record: Record) -> dict[str, Any]:
-        """The row as queries see it: plain values, with defaults. It is shared; never change it."""
+        """The row as queries see it: plain values, with defaults. It is shared; never change it.
+
+        It never raises, and holds only values that can be stored, so every expression and index
+        can take it. A row that cannot be read gives a `Damaged`.
+        """
+        if record.data is not None:
+            return record.data
+        data: Fields | Damaged
+        try:
+            row = self.read(key, record)
+            if self.schema is not None:
+                row = self._typed_fields(key, record, row)
+            data = Fields(row)
+            data.codec, data.key, data.text = self, key, record.text
+        except InvalidRowError as error:
+            problem = Problem(str(error), self.store, key, error.field)
+            data = Damaged(self._salvage(key, record), problem)
+        # Another thread may have got here first, and a default factory gives each its own value.
+        # The first must stand, since an index finds a row's entry again by that value.
         if record.data is None:
-            try:
-                row = self.read(key, record)
-                data = Fields(row if self.schema is None else self._plain(key, row, Plain()))
-                data.codec, data.key, data.text = self, key, record.text
-                record.data = data
-            except InvalidRowError as error:
-                problem = Problem(str(error), self.store, key, error.field)
-                record.data = Damaged(self._salvage(key, record), problem)
+            record.data = data
         return record.data
 
     def freeze(self, key: Key, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,30 +177,36 @@ class RowCodec:
         if self.schema is not None:
             fields = {self.schema.aliases.get(name, name): value for name, value in fields.items()}
         try:
+            check_key_length(key, self.key)
             values = {name: value for name, value in fields.items() if value is not MISSING}
-            values = decode(encode(self._as_dict(plain(values) if self.schema else values)))
+            if self.schema is not None:
+                values = plain(values)
+            values = decode(encode(self._as_dict(values)))
         except Fault as fault:
-            raise self._error(key, fault) from None
+            raise self.error(key, fault) from None
         return {name: values.get(name, MISSING) for name in fields}
 
     def edit(self, key: Key, record: Record, edit: Edit[Any]) -> Record:
         """The record after an edit: the same one, if no field changed."""
         draft = self.read(key, record)
         stored = decode(record.text)
-        walk = None if self.schema is None else Plain()
-        before = stored if walk is None else self._plain(key, draft, walk)
+        if self.schema is None:
+            walk, before = None, stored
+        else:
+            walk = Plain()
+            before = self._plain(key, draft, walk)
         if isinstance(edit, Mapping):
             returned, edited = None, with_fields(before, edit)
         else:
             returned, edited = call_sync(edit, draft), draft
         try:
-            if walk is None and (text := encode_ordinary(edited)):
-                after, new = edited, Record(text)
-                self._check_same_key(key, after)
+            if walk is None:
+                after, new = self._finish_untyped_edit(key, edited)
             else:
-                after, new = self._finish_edit(key, stored, before, edited, walk)
+                after, new = self._finish_typed_edit(key, stored, before, edited, walk)
         except Fault as fault:
-            raise self._error(key, fault) from fault.__cause__
+            raise self.error(key, fault) from fault.__cause__
+        # The text alone also differs where fields were only reordered, or defaults filled in.
         if new.text != record.text and any_field_changed(before, after):
             return new
         refuse_new_row(returned, draft)
@@ -176,24 +214,45 @@ class RowCodec:
 
     def reordered(self, key: Key, old: Record, new: Record) -> bool:
         """Whether two versions of a row differ only in the order of their fields."""
-        if len(old.text) != len(new.text) or type(before := self.data(key, old)) is Damaged:
+        if len(old.text) != len(new.text):
+            return False
+        before = self.data(key, old)
+        if type(before) is Damaged:
             return False
         return not any_field_changed(before, self.data(key, new))
 
     def describe(self, key: object) -> str:
-        return f"store {self.store!r}" + ("" if key is MISSING else f", key {brief(key)}")
+        """How a message names a row. `MISSING` stands for a key that is not known."""
+        if key is MISSING:
+            return f"store {self.store!r}"
+        return f"store {self.store!r}, key {brief(key)}"
 
-    def _finish_edit(
-        self, key: Key, stored: Row, before: Row, edited: Any, walk: Plain | None
+    def error(self, key: object, fault: Fault, advice: str = "") -> InvalidRowError:
+        """The error that tells a user of a fault in the row with this key."""
+        message = f"{self.describe(key)}: {fault}{advice}"
+        reported = _key_to_report(key)
+        return InvalidRowError(message, store=self.store, key=reported, field=fault.field)
+
+    def _finish_untyped_edit(self, key: Key, edited: Row) -> tuple[Row, Record]:
+        """The fields that an edit left, and their record."""
+        text = encode_ordinary(edited)
+        if text is not None:
+            self._check_same_key(key, edited)
+            return edited, Record(text)
+        after = self._checked(with_fields(edited, {}))  # a field set to MISSING is deleted
+        self._check_same_key(key, after)
+        return after, self._record(after)
+
+    def _finish_typed_edit(
+        self, key: Key, stored: Row, before: Row, draft: Any, walk_before: Plain
     ) -> tuple[Row, Record]:
         """The validated fields, and their record, which keeps those that the schema lacks."""
-        if walk is not None:
-            edited = self._as_dict((second := Plain()).convert(edited, 1))
-        whole = after = self._checked(with_fields(edited, {}))
+        walk_after = Plain()
+        edited = self._as_dict(walk_after.convert(draft, 1))
+        after = self._checked(with_fields(edited, {}))  # a field set to MISSING is deleted
         self._check_same_key(key, after)
-        if walk is not None:
-            whole = keep_unknown(stored, before, edited, after, walk.sources | second.sources)
-        return after, self._record(whole)
+        sources = walk_before.sources | walk_after.sources
+        return after, self._record(keep_unknown(stored, before, edited, after, sources))
 
     def _check_same_key(self, key: Key, fields: Row) -> None:
         new = key_of(fields, self.key)
@@ -213,7 +272,9 @@ class RowCodec:
     def _checked(self, row: object) -> dict[str, Any]:
         """The fields to store: validated, and with defaults."""
         fields = self._as_dict(row)
-        return fields if self.schema is None else self._as_dict(plain(self.schema.validate(fields)))
+        if self.schema is None:
+            return fields
+        return self._as_dict(plain(self.schema.validate(fields)))
 
     def _record(self, fields: dict[str, Any]) -> Record:
         text = encode(fields)
@@ -225,7 +286,28 @@ class RowCodec:
         try:
             return self._as_dict(walk.convert(row, 1))
         except Fault as fault:
-            raise self._error(key, fault) from fault.__cause__
+            raise self.error(key, fault) from fault.__cause__
+
+    def _typed_fields(self, key: Key, record: Record, row: object) -> Row:
+        """What queries see of an instance of the schema.
+
+        A default or a validator can make a value that cannot be stored, such as a `Path`, and that
+        has no place in the order of values. Queries see such a field as it is stored.
+        """
+        walk = Plain()
+        try:
+            fields = self._as_dict(walk.convert(row, 1))
+            if walk.unstorable:
+                stored = decode(record.text)
+                for name, value in fields.items():
+                    if not _is_storable(value):
+                        fields[name] = stored.get(name)
+        except Fault as fault:
+            raise self.error(key, fault) from fault.__cause__
+        except Exception as error:  # a user's serializer or property may raise anything
+            unreadable = Fault(f"has fields that cannot be read ({brief(error)})")
+            raise self.error(key, unreadable) from error
+        return fields
 
     def _as_dict(self, row: object) -> dict[str, Any]:
         if not isinstance(row, dict):
@@ -243,20 +325,30 @@ class RowCodec:
             return fields.get(self.key, MISSING)
         return tuple(fields.get(name, MISSING) for name in self.key)
 
-    def _salvage(self, key: Key, record: Record) -> dict[str, Any]:
-        """The fields of a row that fails the schema; of one that does not decode, only its key."""
+    def _salvage(self, key: Key, record: Record) -> Row:
+        """As much of a damaged row as can be read, so that only the queries that want it fail."""
         try:
             return self._as_dict(decode(record.text))
         except Fault:
-            if isinstance(self.key, str):
-                return {self.key: key}
-            return dict(zip(self.key, key, strict=False)) if isinstance(key, tuple) else {}
+            fields = self._key_as_fields(key)
+        if may_exceed_limits(record.text):
+            fields |= readable_fields(record.text)
+        return fields
 
-    def _error(self, key: object, fault: Fault, advice: str = "") -> InvalidRowError:
-        message = f"{self.describe(key)}: {fault}{advice}"
-        return InvalidRowError(
-            message, store=self.store, key=_key_to_report(key), field=fault.field
-        )
+    def _key_as_fields(self, key: Key) -> Row:
+        if isinstance(self.key, str):
+            return {self.key: key}
+        if isinstance(key, tuple):
+            return dict(zip(self.key, key, strict=False))
+        return {}
+
+
+def _is_storable(value: object) -> bool:
+    try:
+        encode(value)
+    except Fault:
+        return False
+    return True
 
 
 def _key_to_report(key: object) -> Key:

@@ -1,0 +1,83 @@
+"""Decimals that neither read nor change the decimal context of the thread.
+
+That context belongs to the program, and differs between threads and tasks. A live query takes a
+row's value in under one context and out under another, so the two must agree. More depends on the
+context than arithmetic: so do `str`, `repr`, parsing, and every comparison with a float.
+"""
+
+from collections.abc import Callable
+from decimal import (
+    MAX_EMAX,
+    ROUND_HALF_EVEN,
+    Context,
+    Decimal,
+    DecimalException,
+    DivisionByZero,
+    InvalidOperation,
+    Overflow,
+)
+from typing import Any
+
+
+def _context(digits: int, largest_exponent: int, traps: list[type[DecimalException]]) -> Context:
+    """Every setting is given, since one left out is copied from `decimal.DefaultContext`.
+
+    Threads may share it: all that an operation changes is its flags, and nothing reads them.
+    """
+    return Context(
+        prec=digits,
+        rounding=ROUND_HALF_EVEN,
+        Emin=-largest_exponent,
+        Emax=largest_exponent,
+        capitals=1,
+        clamp=0,
+        flags=[],
+        traps=[*traps],
+    )
+
+
+OPERATORS = _context(28, 999_999, [InvalidOperation, DivisionByZero, Overflow])
+"""For `+ - * /`. These are the settings that Python starts with."""
+
+SUMS = _context(1000, MAX_EMAX, [])
+"""For totals. Any likely one is exact, and `1E+999999999 + 1` still does not fill the memory."""
+
+
+def decimal_text(number: Decimal) -> str:
+    """What `str` gives under Python's own settings."""
+    return OPERATORS.to_sci_string(number)
+
+
+def parse_decimal(text: str) -> Decimal:
+    """Every digit is kept. Bad text raises, where a context with no traps would make it a NaN."""
+    return Decimal(text, OPERATORS)
+
+
+def _comparison(compare: Callable[[Decimal, Any], bool]) -> Callable[[Decimal, Any], bool]:
+    def method(self: Decimal, other: Any) -> bool:
+        if isinstance(other, float):
+            other = Decimal.from_float(other)  # exact, and the one conversion that signals nothing
+        return compare(self, other)
+
+    return method
+
+
+class ComparableDecimal(Decimal):
+    """A Decimal that may meet floats in a sort or a dict. It is never handed to a user.
+
+    A plain one signals `FloatOperation` there: `==` sets the flag, and `<` raises if it is trapped.
+    """
+
+    __slots__ = ()
+
+    __hash__ = Decimal.__hash__
+    __eq__ = _comparison(Decimal.__eq__)
+    __ne__ = _comparison(Decimal.__ne__)
+    __lt__ = _comparison(Decimal.__lt__)
+    __le__ = _comparison(Decimal.__le__)
+    __gt__ = _comparison(Decimal.__gt__)
+    __ge__ = _comparison(Decimal.__ge__)
+
+    def __neg__(self) -> "ComparableDecimal":
+        """Exactly, where a plain one rounds."""
+        return ComparableDecimal(self.copy_negate())
