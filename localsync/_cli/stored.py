@@ -26,8 +26,11 @@ class Problem:
     text: str
 
     def __str__(self) -> str:
-        row = "" if self.key is None else f", key {brief(self.key)}"
-        return self.text if self.store is None else f"store {self.store!r}{row}: {self.text}"
+        if self.store is None:
+            return self.text
+        if self.key is None:
+            return f"store {self.store!r}: {self.text}"
+        return f"store {self.store!r}, key {brief(self.key)}: {self.text}"
 
     def as_json(self) -> dict[str, Any]:
         key = msgspec.json.decode(_key_text(self.key))
@@ -58,7 +61,7 @@ def examine(fields: KeyFields, column: object, text: bytes) -> tuple[bool, str |
     except Fault as fault:
         return True, str(fault)
     expected = to_column(key)
-    if expected != column or type(expected) is not type(column):
+    if expected != column or type(expected) is not type(column):  # since 1 == 1.0
         return True, f"the row holds the key {brief(key)}, and the key column disagrees"
     return True, None
 
@@ -82,7 +85,8 @@ def _check_store(client: Client, store: str, fields: KeyFields, report: Report) 
     with progress(f"Checking {store}", total, wanted=total >= LONG) as advance:
         for page in client.pages(store):
             for _, column, text in page:
-                if problem := examine(fields, column, text)[1]:
+                _, problem = examine(fields, column, text)
+                if problem is not None:
                     report.add(Problem(store, from_column(column), problem))
             report.rows += len(page)
             advance(len(page))

@@ -8,6 +8,9 @@ A column's values sort as Python's do, and are the same under every version of S
     text
     x''          unsure: whatever SQL cannot read exactly. Such a row is always a candidate.
     other blobs  a letter, then a date, a naive datetime, an aware one or a UUID as sortable text
+
+An index is named by a hash of its SQL, and serves only a query with the same text. So a change of
+one byte here gives every existing file a second set of indexes.
 """
 
 import itertools
@@ -24,7 +27,7 @@ from uuid import UUID
 
 from localsync._query.narrowing import successor
 from localsync._query.nodes import Node
-from localsync._storage.layout import literal
+from localsync._storage.quoting import literal
 from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT, TAG, sortable
 from localsync._values.equality import is_nan
 from localsync._values.order import Kind, sort_key
@@ -32,6 +35,7 @@ from localsync._values.order import Kind, sort_key
 Value: TypeAlias = int | float | str | bytes
 Interval: TypeAlias = tuple[Value, Value]
 """Both ends are included."""
+Steps: TypeAlias = tuple[str | int, ...]
 
 UNSURE = b""
 NULL = -math.inf
@@ -45,6 +49,9 @@ RANGES: dict[int, Interval] = {
     Kind.INSTANT: (b"c", b"d"),
     Kind.UUID: (b"d", b"e"),
 }
+"""Where in a column the values of each kind lie."""
+
+# The letter that starts a blob -> the path from a tagged value to its sortable text.
 _TAGGED = {"a": '"$ls.date"', "b": '"$ls.datetime"[0]', "c": '"$ls.instant"[0]', "d": '"$ls.uuid"'}
 
 # Versions of SQLite disagree about names that JSON escapes, or may.
@@ -54,12 +61,16 @@ _MOST_INT_STEPS = 3  # each doubles the number of paths to try
 
 def column(node: Node) -> str | None:
     """The SQL for a field, or for its `lower()` or `upper()`. None where there is none."""
-    function = node.op if node.op in ("lower", "upper") else ""
-    field = node.args[0] if function else node
-    return _column(field.value, function) if field.op == "path" and not field.args else None
+    function, field = "", node
+    if node.op in ("lower", "upper"):
+        function, field = node.op, node.args[0]
+    if field.op != "path" or field.args:
+        return None
+    return _column(field.value, function)
 
 
 def index_name(store: str, node: Node) -> str:
+    """Some words for whoever reads a query plan, and a hash that tells indexes apart."""
     digest = blake2b(f"{store}\0{column(node)}".encode(), digest_size=6).hexdigest()
     words = re.findall("[A-Za-z0-9]+", f"{store} {node.text.removeprefix('F')}"[:80])
     return "_".join(["_localsync", *words, digest])
@@ -67,59 +78,96 @@ def index_name(store: str, node: Node) -> str:
 
 def index_definitions(store: str, nodes: Iterable[Node]) -> dict[str, str]:
     """Name -> terms. An expression with no column gets no index, and its queries scan."""
-    return {index_name(store, node): f"{sql}, key" for node in nodes if (sql := column(node))}
+    definitions = {}
+    for node in nodes:
+        sql = column(node)
+        if sql is not None:
+            definitions[index_name(store, node)] = f"{sql}, key"
+    return definitions
 
 
 @lru_cache(maxsize=256)
-def _column(steps: tuple[str | int, ...], function: str) -> str | None:
-    names = [step for step in steps if isinstance(step, str)]
-    numbers = [step for step in steps if isinstance(step, int)]
-    if not steps or len(numbers) > _MOST_INT_STEPS or any(abs(n) >= 2**31 for n in numbers):
-        return None
-    if any(not name or name.startswith(TAG) or _ODD_NAME.search(name) for name in names):
+def _column(steps: Steps, function: str) -> str | None:
+    if not _can_follow(steps):
         return None
     paths = ["$" + "".join(path) for path in itertools.product(*map(_spellings, steps))]
-
-    def read(function: str, suffix: str = "") -> str:
-        calls = [f"{function}(value, {literal(path + suffix)})" for path in paths]
-        return f"coalesce({', '.join(calls)})" if len(calls) > 1 else calls[0]
-
-    kind, value = read("json_type"), read("json_extract")
-    # A plain tool may escape NUL in a value, or any letter of a name.
-    escapes = ["0000", "00[2-7]"] if all(name.isascii() for name in names) else [""]
-    unreadable = (
-        "typeof(value) <> 'text' OR instr(CAST(value AS BLOB), x'00') OR NOT json_valid(value) "
-        "OR value NOT GLOB '{*'" + "".join(rf" OR value GLOB '*\u{each}*'" for each in escapes)
-    )
-    hiding = ["dict", "tuple"] if numbers else ["dict"]
-    hidden = " OR ".join(f"instr(value, '\"{TAG}{tag}\"')" for tag in hiding)
+    kind = _read("json_type", paths)
+    value = _read("json_extract", paths)
     if function:  # SQLite changes the case of ASCII alone
         text = f"CASE WHEN {value} GLOB '*[^ -~]*' THEN x'' ELSE {function}({value}) END"
         others = "ELSE x''"
     else:
         text = value
-        tags = (
-            f"CAST('{letter}' || {read('json_extract', '.' + tag)} AS BLOB)"
-            for letter, tag in _TAGGED.items()
-        )
-        others = (
-            f"WHEN 'object' THEN coalesce({', '.join(tags)}, x'') WHEN 'array' THEN x'' "
-            f"ELSE CASE WHEN abs({value} * 1.0) < 9e999 THEN {value} ELSE x'' END"
-        )
+        number = f"CASE WHEN abs({value} * 1.0) < 9e999 THEN {value} ELSE x'' END"
+        others = f"WHEN 'object' THEN {_tagged(paths)} WHEN 'array' THEN x'' ELSE {number}"
     return (
-        f"(CASE WHEN {unreadable} THEN x'' ELSE CASE coalesce({kind}, '') "
-        f"WHEN '' THEN CASE WHEN {hidden} THEN x'' END WHEN 'null' THEN -9e999 "
+        f"(CASE WHEN {_unreadable(steps)} THEN x'' ELSE CASE coalesce({kind}, '') "
+        f"WHEN '' THEN CASE WHEN {_hidden(steps)} THEN x'' END WHEN 'null' THEN -9e999 "
         f"WHEN 'text' THEN {text} {others} END END)"
     )
 
 
+def _can_follow(steps: Steps) -> bool:
+    """Whether a path can be written so that every version of SQLite reads it alike."""
+    numbers = [step for step in steps if isinstance(step, int)]
+    if not steps or len(numbers) > _MOST_INT_STEPS:
+        return False
+    if any(abs(number) >= 2**31 for number in numbers):
+        return False
+    names = [step for step in steps if isinstance(step, str)]
+    return not any(not name or name.startswith(TAG) or _ODD_NAME.search(name) for name in names)
+
+
+def _read(function: str, paths: list[str], suffix: str = "") -> str:
+    """A JSON function, at whichever of the paths the row has."""
+    calls = [f"{function}(value, {literal(path + suffix)})" for path in paths]
+    if len(calls) == 1:
+        return calls[0]
+    return f"coalesce({', '.join(calls)})"
+
+
+def _tagged(paths: list[str]) -> str:
+    """The blob for a date, a datetime or a UUID. Any other object is unsure."""
+    blobs = []
+    for letter, inner_path in _TAGGED.items():
+        text = _read("json_extract", paths, "." + inner_path)
+        blobs.append(f"CAST('{letter}' || {text} AS BLOB)")
+    return f"coalesce({', '.join(blobs)}, x'')"
+
+
+def _unreadable(steps: Steps) -> str:
+    """The condition that a row is no JSON object, or one that SQLite may misread."""
+    tests = [
+        "typeof(value) <> 'text'",
+        "instr(CAST(value AS BLOB), x'00')",
+        "NOT json_valid(value)",
+        "value NOT GLOB '{*'",
+    ]
+    # A plain tool may escape NUL in a value, or any letter of a name.
+    if all(step.isascii() for step in steps if isinstance(step, str)):
+        tests += [r"value GLOB '*\u0000*'", r"value GLOB '*\u00[2-7]*'"]
+    else:
+        tests.append(r"value GLOB '*\u*'")
+    return " OR ".join(tests)
+
+
+def _hidden(steps: Steps) -> str:
+    """The condition that a field which seems missing may be inside a tagged container."""
+    containers = ["dict"]
+    if any(isinstance(step, int) for step in steps):
+        containers.append("tuple")
+    return " OR ".join(f"instr(value, '\"{TAG}{tag}\"')" for tag in containers)
+
+
 def _spellings(step: str | int) -> list[str]:
+    """An integer reaches into a list, counting from its end if negative, or into a dict."""
     if isinstance(step, str):
         return [f'."{step}"']
     return [f"[{step}]" if step >= 0 else f"[#{step}]", f'."{step}"']
 
 
 def kind_of(value: Any) -> int:
+    """The kind that a value can be compared with."""
     kind = sort_key(value)[0]
     return Kind.NUMBER if kind == Kind.NAN else kind
 
@@ -134,22 +182,31 @@ def is_exact(value: Any) -> bool:
 def around(value: Any) -> Interval | None:
     """Where rows with this value lie, with all below them lower. None if they are all unsure."""
     if isinstance(value, str):
-        if is_exact(value):
-            return value, value
-        above: str | None = value
-        while above is not None and AWKWARD.search(above):
-            above = successor(AWKWARD.split(above)[0])
-        return AWKWARD.split(value)[0], UNSURE if above is None else above
+        return _around_text(value)
     if isinstance(value, int | float | Decimal):
         nearby = _nearby(value)
         return min(nearby), max(nearby)
-    if isinstance(value, datetime):
-        text = ("b" if value.utcoffset() is None else "c") + sortable(value)
-    elif isinstance(value, date | UUID):
-        text = ("a" if isinstance(value, date) else "d") + str(value)
+    if isinstance(value, datetime):  # before `date`, of which it is a subclass
+        letter = "b" if value.utcoffset() is None else "c"
+        text = letter + sortable(value)
+    elif isinstance(value, date):
+        text = "a" + str(value)
+    elif isinstance(value, UUID):
+        text = "d" + str(value)
     else:
         return None
     return text.encode(), text.encode()
+
+
+def _around_text(text: str) -> Interval:
+    """SQL cannot be given NUL or a surrogate, so such a string lies between two that have none."""
+    if is_exact(text):
+        return text, text
+    below = AWKWARD.split(text)[0]
+    above = successor(below)
+    while above is not None and AWKWARD.search(above):
+        above = successor(AWKWARD.split(above)[0])
+    return below, UNSURE if above is None else above
 
 
 def points(value: Any) -> list[Value]:
@@ -157,17 +214,31 @@ def points(value: Any) -> list[Value]:
     if isinstance(value, int | float | Decimal):
         return [*_nearby(value)]
     interval = around(value)
-    return [interval[0]] if interval and interval[0] == interval[1] else []
+    if interval is None or interval[0] != interval[1]:
+        return []
+    return [interval[0]]
 
 
 def _nearby(number: int | float | Decimal) -> list[int | float]:
     """SQLite rounds an integer past 64 bits, and some versions misread a float's last digit."""
     if is_exact(number):
         return [int(number)]
-    near = _LARGEST if is_nan(number) else float(max(-_LARGEST, min(number, _LARGEST)))
-    found: list[int | float] = [near]
-    if MIN_INT <= near <= MAX_INT + 1 and MIN_INT <= int(number) <= MAX_INT:
-        found.append(int(number) if abs(near) >= 2**52 else near)
+    nearest = _nearest_float(number)
+    found: list[int | float] = [nearest]
+    # From 2**52 floats skip integers, which SQLite holds exactly up to 64 bits.
+    if 2**52 <= abs(nearest) <= MAX_INT + 1:
+        whole = int(number)
+        if MIN_INT <= whole <= MAX_INT:
+            found.append(whole)
     for toward in (-_LARGEST, _LARGEST):
-        found += [step := math.nextafter(near, toward), math.nextafter(step, toward)]
+        one_step = math.nextafter(nearest, toward)
+        two_steps = math.nextafter(one_step, toward)
+        found += [one_step, two_steps]
     return found
+
+
+def _nearest_float(number: int | float | Decimal) -> float:
+    """A finite one. NaN is above every number."""
+    if is_nan(number):
+        return _LARGEST
+    return float(max(-_LARGEST, min(number, _LARGEST)))
