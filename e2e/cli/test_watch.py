@@ -41,6 +41,20 @@ async def test_every_committed_change_is_a_line_until_ctrl_c(cli, db):
     assert (outcome.status, outcome.out, outcome.err) == (0, "", "")
 
 
+async def test_a_large_commit_resets_only_its_own_store(cli, db):
+    quiet, feed = await db.collection("quiet"), await db.collection("feed")
+    process = await watching(cli)
+    await db.transaction(
+        lambda: (quiet.put({"id": 1}), feed.put_many({"id": n} for n in range(11_000)))
+    )
+    await quiet.put({"id": 2})
+    assert await heard(process, 3) == [
+        ("feed", "reset", None, None),
+        ("quiet", "insert", 1, {"id": 1}),
+        ("quiet", "insert", 2, {"id": 2}),
+    ]
+
+
 async def test_one_store_is_followed_from_its_making_until_closure(cli, db):
     process = await watching(cli, "todos")
     assert (await db.info()).stores == {}

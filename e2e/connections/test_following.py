@@ -4,12 +4,14 @@ import asyncio
 import errno
 import os
 import signal
+import sqlite3
 from contextlib import closing
 
 import localsync
 from e2e.connections.support import OPEN, STOP_WHEN_IDLE, is_stopped
 from localsync._database import follower
 from tests.connections.support import eventually, foreign_handle, lock_files, raw, seed
+from tests.format.history import overflow_the_log
 
 RECORD = """
 todos.subscribe(lambda changes: note(sorted(((c.kind, c.key, c.row) for c in changes), key=str)))
@@ -105,8 +107,9 @@ async def test_a_follower_that_fell_off_the_log_reloads_and_hears_the_difference
     tab.run(STOP_WHEN_IDLE)
     await eventually(lambda: is_stopped(tab))
     await asyncio.gather(todos.delete(1), todos.update(2, {"n": 1}), todos.insert({"id": 4}))
-    await db.collection("noise").put_many({"id": key} for key in range(10_500))
-    assert raw(db.path, "SELECT min(seq) FROM _localsync_log")[0][0] > cursor + 3
+    with closing(sqlite3.connect(db.path)) as sql:
+        sql.executescript(overflow_the_log("todos"))
+    assert raw(db.path, "SELECT seq FROM _localsync_dropped")[0][0] > cursor + 3
     tab.resume()
     await tab.until(bool)
     await todos.delete(3)

@@ -3,12 +3,9 @@
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
-from localsync._storage.layout import read_catalog
-
-Entry: TypeAlias = tuple[int, int, str, object]
-"""A position, a `Logged` kind, a store, and a key as its column holds it."""
+from localsync._storage.stores import read_catalog
+from localsync._storage.trimming import Entry, trimmed_after
 
 
 @dataclass(slots=True)
@@ -32,13 +29,26 @@ def head(sql: sqlite3.Connection) -> int:
 
 def read_tail(sql: sqlite3.Connection, cursor: int) -> Tail:
     """The log after the position `cursor`. The caller holds a transaction."""
-    entries = sql.execute(
+    logged = sql.execute(
         "SELECT seq, kind, store, key FROM _localsync_log WHERE seq >= ? ORDER BY seq", [cursor]
     ).fetchall()
-    end = entries[-1][0] if entries else head(sql)
+    end = logged[-1][0] if logged else head(sql)
     if end == cursor:
         return Tail(end)
-    if entries and entries[0][0] == cursor:
-        return Tail(end, entries[1:])
-    # The cursor's entry was trimmed away, or the file was restored to an earlier state.
-    return Tail(end, lost=frozenset(read_catalog(sql)), gap=True)
+    if logged and logged[0][0] == cursor:
+        return Tail(end, logged[1:])
+    return _read_past_trimming(sql, cursor, end, logged)
+
+
+def _read_past_trimming(
+    sql: sqlite3.Connection, cursor: int, end: int, logged: list[Entry]
+) -> Tail:
+    """The cursor's entry is not in the log, of which `logged` is all that comes after it."""
+    trimmed = trimmed_after(sql, cursor)
+    # Positions rise by one, so an untouched log holds each from the last trimmed one to its end.
+    if trimmed is None or not logged or len(logged) != end - trimmed.until:
+        # Nothing tells what is missing: the file was edited or restored, or kept no record then.
+        return Tail(end, lost=frozenset(read_catalog(sql)), gap=True)
+    found = trimmed.kept + logged
+    entries = [entry for entry in found if entry[2] not in trimmed.lost]
+    return Tail(end, entries, trimmed.lost, gap=len(found) < end - cursor)

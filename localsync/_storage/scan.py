@@ -5,10 +5,14 @@ from contextlib import closing
 from typing import NamedTuple
 
 from localsync._storage import tables
-from localsync._storage.layout import Logged, quote, read_catalog
-from localsync._storage.log import head
+from localsync._storage.log import read_tail
+from localsync._storage.logbook import Logged
+from localsync._storage.quoting import quote
+from localsync._storage.stores import count, read_catalog
 from localsync._values.keys import Key, from_column
 from localsync._values.records import Record
+
+__all__ = ["Entry", "count", "entries_after", "integrity_faults", "page_by_key"]
 
 _PAGE_BYTES = 256 * 1024
 _PAGE_ROWS = 5000
@@ -23,11 +27,6 @@ class Entry(NamedTuple):
     record: Record | None
 
 
-def count(sql: sqlite3.Connection, store: str) -> int:
-    [(rows,)] = sql.execute(f"SELECT count(*) FROM {quote(store)}")
-    return int(rows)
-
-
 def page_by_key(
     sql: sqlite3.Connection, store: str, after: int | None
 ) -> list[tuple[int, object, bytes]]:
@@ -36,45 +35,51 @@ def page_by_key(
     # A position is a rowid, since a key that another tool left invalid cannot be passed back.
     rest = "" if after is None else f"WHERE key > (SELECT key FROM {table} WHERE rowid = {after})"
     query = f"SELECT rowid, key, CAST(value AS BLOB) FROM {table} {rest} ORDER BY key"
-    page, size = [], 0
-    with closing(sql.execute(query)) as rows:
-        for row in rows:
-            page.append(row)
-            size += len(row[2] or b"")
-            if size >= _PAGE_BYTES or len(page) >= _PAGE_ROWS:
-                break
+    with closing(sql.execute(query)) as cursor:
+        page, _ = tables.take(cursor, _PAGE_ROWS, _PAGE_BYTES)
     return page
 
 
 def integrity_faults(sql: sqlite3.Connection) -> list[str]:
-    reports = sql.execute("PRAGMA integrity_check").fetchall()
-    return [line for (report,) in reports if report != "ok" for line in report.splitlines()]
+    faults: list[str] = []
+    for (report,) in sql.execute("PRAGMA integrity_check").fetchall():
+        if report != "ok":
+            faults += report.splitlines()
+    return faults
 
 
 def entries_after(
     sql: sqlite3.Connection, cursor: int, only: str | None
 ) -> tuple[int, list[Entry]]:
-    """The end of the log, and the changes since the cursor: resets, if it was trimmed past that."""
-    stores = [name for name in read_catalog(sql) if only in (None, name)]
-    logged = sql.execute(
-        "SELECT seq, kind, store, key FROM _localsync_log WHERE seq >= ? ORDER BY seq", [cursor]
-    ).fetchall()
-    if not logged or logged[0][0] != cursor:
-        return head(sql), [Entry(name, Logged.RESET, None, None) for name in stores]
+    """The end of the log, and the changes since the cursor to one store or to all.
+
+    A store that has lost some of its entries gets one reset in place of them all.
+    """
+    tail = read_tail(sql, cursor)
+    watched = [name for name in read_catalog(sql) if only in (None, name)]
+    resets = [Entry(name, Logged.RESET, None, None) for name in watched if name in tail.lost]
     # A replacement's own RESET comes after an entry for each of its rows, so it adds nothing.
     changes = [
         (store, Logged(kind), from_column(key))
-        for _, kind, store, key in logged[1:]
-        if store in stores and kind not in (Logged.RESET, Logged.DEFINE)
+        for _, kind, store, key in tail.entries
+        if store in watched and kind not in (Logged.RESET, Logged.DEFINE)
     ]
-    last = {(store, key): index for index, (store, _, key) in enumerate(changes)}
-    rows = {
-        name: tables.read_keys(sql, name, [key for store, key in last if store == name])
-        for name in stores
-    }
+    return tail.head, resets + _with_rows(sql, changes)
+
+
+def _with_rows(sql: sqlite3.Connection, changes: list[tuple[str, Logged, Key]]) -> list[Entry]:
+    last_change: dict[str, dict[Key, int]] = {}
+    for index, (store, _, key) in enumerate(changes):
+        last_change.setdefault(store, {})[key] = index
+    rows = {store: tables.read_keys(sql, store, keys) for store, keys in last_change.items()}
+
     entries = []
     for index, (store, kind, key) in enumerate(changes):
-        record = None if kind == Logged.DELETE else rows[store][key]
-        moved = record is None and last[store, key] == index  # a plain UPDATE changed its key
-        entries.append(Entry(store, Logged.DELETE if moved else kind, key, record))
-    return logged[-1][0], entries
+        record = rows[store][key]
+        # A plain UPDATE of the key column takes a row away, yet is logged as an update.
+        moved = record is None and last_change[store][key] == index
+        if kind == Logged.DELETE or moved:
+            entries.append(Entry(store, Logged.DELETE, key, None))
+        else:
+            entries.append(Entry(store, kind, key, record))
+    return entries

@@ -6,14 +6,20 @@ Values are read as blobs, so that text which another tool left invalid spoils on
 import itertools
 import math
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, TypeVar
 
-from localsync._storage.layout import Logged, note, quote
+from localsync._storage.logbook import Logged, note
+from localsync._storage.quoting import quote
+from localsync._storage.stores import count
 from localsync._values.keys import Key, from_column, to_column
-from localsync._values.records import Record, same
+from localsync._values.records import Record
 
 T = TypeVar("T")
+
+PAGE_BYTES = 1024 * 1024
+"""A page of rows ends with the row that takes it to this size, however few they are."""
 
 # Rows go many to a statement. Python gives up the interpreter lock at each statement, and while
 # the event loop is busy it takes milliseconds to get it back.
@@ -28,6 +34,20 @@ def records(cursor: Iterable[tuple[object, bytes]]) -> dict[Key, Record]:
     return {from_column(key) if type(key) is bytes else key: Record(text) for key, text in cursor}
 
 
+def take(cursor: sqlite3.Cursor, rows: int, room: int) -> tuple[list[Any], int]:
+    """Up to `rows` rows whose last column is a value, and how many bytes of `room` they leave.
+
+    The row that uses up the room is the last, so that even one larger than the room is taken.
+    """
+    page = []
+    for row in itertools.islice(cursor, rows):
+        page.append(row)
+        room -= len(row[-1] or b"")  # NULL only in a damaged file
+        if room <= 0:
+            break
+    return page, room
+
+
 def read_all(sql: sqlite3.Connection, store: str) -> dict[Key, Record]:
     return records(sql.execute(select(store)))
 
@@ -35,16 +55,21 @@ def read_all(sql: sqlite3.Connection, store: str) -> dict[Key, Record]:
 def read_page(
     sql: sqlite3.Connection, store: str, after: int | None, size: int
 ) -> tuple[int, dict[Key, Record]] | None:
-    """The rows after a position, and the position of the last; None at the end."""
-    page = sql.execute(
-        f"SELECT rowid, key, CAST(value AS BLOB) FROM {quote(store)} "
-        "WHERE rowid > ? ORDER BY rowid LIMIT ?",
-        [-math.inf if after is None else after, size],
-    ).fetchall()
-    return (page[-1][0], records(row[1:] for row in page)) if page else None
+    """Up to `size` rows after a position, and the position of the last; None at the end."""
+    query = (
+        f"SELECT rowid, key, CAST(value AS BLOB) FROM {quote(store)} WHERE rowid > ? ORDER BY rowid"
+    )
+    start = -math.inf if after is None else after
+    with closing(sql.execute(query, [start])) as cursor:
+        page, _ = take(cursor, size, PAGE_BYTES)
+    if not page:
+        return None
+    last_position = page[-1][0]
+    return last_position, records(row[1:] for row in page)
 
 
 def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[Key, Record | None]:
+    """Each key's row, or None where it has none."""
     found: dict[Key, Record | None] = dict.fromkeys(keys)
     for chunk in chunks(list(map(to_column, found))):
         found |= records(sql.execute(f"{select(store)} WHERE key IN ({_marks(chunk)})", chunk))
@@ -52,24 +77,39 @@ def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[
 
 
 def write(sql: sqlite3.Connection, store: str, changes: Mapping[Key, Record | None]) -> None:
-    table = quote(store)
-    for chunk in chunks([to_column(key) for key, record in changes.items() if record is None]):
-        sql.execute(f"DELETE FROM {table} WHERE key IN ({_marks(chunk)})", chunk)
-    puts: list[int | str | bytes] = []
+    """Add or overwrite each row, and delete each key that has None."""
+    deleted = []
+    puts: list[int | str | bytes] = []  # a key, its value, the next key, and so on
     for key, record in changes.items():
-        if record is not None:
+        if record is None:
+            deleted.append(to_column(key))
+        else:
             puts += key if type(key) is int else to_column(key), record.text
-    for chunk in chunks(puts, 2 * _CHUNK):
-        values = ", ".join(["(?, CAST(? AS TEXT))"] * (len(chunk) // 2))
-        # Without the alias, `excluded.value` is the old value in a store named "excluded".
-        sql.execute(
-            f"INSERT INTO {table} AS _stored (key, value) VALUES {values} "
-            "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-            chunk,
-        )
+    for chunk in chunks(deleted):
+        sql.execute(f"DELETE FROM {quote(store)} WHERE key IN ({_marks(chunk)})", chunk)
+    for start in range(0, len(puts), 2 * _CHUNK):
+        _put(sql, store, puts[start : start + 2 * _CHUNK])
+
+
+def _put(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
+    rows = len(puts) // 2
+    if rows > 1 and sum(map(len, puts[1::2])) > PAGE_BYTES:
+        # SQLite copies all that a statement is given, so large rows go a few at a time.
+        middle = rows // 2 * 2
+        _put(sql, store, puts[:middle])
+        _put(sql, store, puts[middle:])
+        return
+    values = ", ".join(["(?, CAST(? AS TEXT))"] * rows)
+    # Without the alias, `excluded.value` is the old value in a store named "excluded".
+    sql.execute(
+        f"INSERT INTO {quote(store)} AS _stored (key, value) VALUES {values} "
+        "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+        puts,
+    )
 
 
 def replace(sql: sqlite3.Connection, store: str, new: Mapping[Key, Record]) -> None:
+    """Make these the store's only rows. If they are already, nothing is written or logged."""
     if not _holds_just(sql, store, new):
         sql.execute(f"DELETE FROM {quote(store)}")
         write(sql, store, new)
@@ -77,9 +117,19 @@ def replace(sql: sqlite3.Connection, store: str, new: Mapping[Key, Record]) -> N
 
 
 def _holds_just(sql: sqlite3.Connection, store: str, rows: Mapping[Key, Record]) -> bool:
-    [(count,)] = sql.execute(f"SELECT count(*) FROM {quote(store)}")
-    stored = (item for keys in chunks(rows) for item in read_keys(sql, store, keys).items())
-    return count == len(rows) and all(same(record, rows[key]) for key, record in stored)
+    if count(sql, store) != len(rows):
+        return False
+    # Row by row, since the stored rows may be far larger than the new ones.
+    for chunk in chunks(rows):
+        expected = {to_column(key): rows[key].text for key in chunk}
+        query = f"{select(store)} WHERE key IN ({_marks(chunk)})"
+        with closing(sql.execute(query, list(expected))) as cursor:
+            for column, text in cursor:
+                if expected.pop(column) != text:
+                    return False
+        if expected:
+            return False
+    return True
 
 
 def chunks(items: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
@@ -88,5 +138,5 @@ def chunks(items: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
         yield chunk
 
 
-def _marks(chunk: list[T]) -> str:
+def _marks(chunk: Sequence[object]) -> str:
     return ", ".join("?" * len(chunk))

@@ -7,6 +7,7 @@ import pytest
 
 import localsync
 from localsync import MISSING, Change, ConnectionClosedError
+from tests.format.history import overflow_the_log
 from tests.gates import HeldHandler, Witness, answered, outcome, table
 
 
@@ -129,7 +130,7 @@ async def test_a_pending_write_hides_only_its_own_row(behind, news):
         rows = other.collection("todos")
         await (rows.replace if news == "replacement" else rows.put_many)(theirs)
         if news == "gap in the log":
-            await other.collection("noise").put_many({"id": n} for n in range(11_000))
+            behind.tool.sql.executescript(overflow_the_log("todos"))
         await behind.db.refresh()
         assert dict(todos) == table({"id": 1, "by": "me"}, {"id": 2})
         handler.end(approve=False)

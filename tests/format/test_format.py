@@ -13,6 +13,7 @@ import localsync
 from localsync import F
 from localsync._values.codec import _READERS
 from tests.format import sample
+from tests.format.history import bring_up_to_date
 from tests.values.strategies import spelled
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")
@@ -56,6 +57,7 @@ async def test_an_existing_file_takes_writes_and_keeps_its_index_and_log(copy):
 
 async def test_a_new_file_is_written_as_the_existing_one_was(copy, folder):
     new = await sample.make(folder)
+    await asyncio.to_thread(bring_up_to_date, copy)
     for statement in (
         "SELECT * FROM pragma_application_id, pragma_user_version, pragma_journal_mode",
         "SELECT name, sql FROM sqlite_master WHERE type <> 'index' ORDER BY name",

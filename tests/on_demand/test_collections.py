@@ -138,7 +138,7 @@ async def test_after_a_reset_listeners_hear_it_and_live_queries_load_again(behin
         rows.subscribe(lambda changes: heard.extend(change.kind for change in changes))
         if cause == "gap in the log":
             behind.tool.put("rows", new)
-            await other.collection("noise").put_many({"id": n} for n in range(11_000))
+            await other.collection("rows").put_many({"id": SIZE + n} for n in range(11_000))
         else:
             await (rows if cause == "own replace" else other.collection("rows")).replace([new])
         await behind.db.refresh()

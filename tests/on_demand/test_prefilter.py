@@ -111,6 +111,7 @@ def test_sql_returns_every_match_and_python_keeps_just_those(store, predicate):
 
 @settings(max_examples=300)
 @given(predicate=st.none() | tests, terms=terms, limit=st.integers(1, 120))
+@example(predicate=("gt", V, ("value", "")), terms=[(V, True, "first")], limit=1)
 def test_an_ordered_read_that_stops_early_gives_the_eager_result(store, predicate, terms, limit):
     steps = [("where", predicate), ("order_by", terms), ("limit", limit)]
     on_demand, eager, _ = store(("rows", *(step for step in steps if step[1])))

@@ -1,0 +1,56 @@
+"""Writing the change log. Triggers do most of it, so that plain tools' changes are logged too."""
+
+import sqlite3
+from enum import IntEnum
+
+from localsync._storage.quoting import literal, quote
+
+
+class Logged(IntEnum):
+    """The kinds of entry in the change log."""
+
+    INSERT = 0
+    UPDATE = 1
+    DELETE = 2
+    RESET = 3
+    """Any row of the store may have changed."""
+    DEFINE = 4
+    """The list of stores changed."""
+
+
+def create(sql: sqlite3.Connection) -> None:
+    sql.execute(
+        "CREATE TABLE _localsync_log (seq INTEGER PRIMARY KEY, kind INTEGER, store TEXT, key)"
+    )
+
+
+def note(sql: sqlite3.Connection, kind: Logged, store: str | None) -> None:
+    """Add an entry that is about no one row."""
+    sql.execute("INSERT INTO _localsync_log (kind, store) VALUES (?, ?)", [int(kind), store])
+
+
+def add_triggers(sql: sqlite3.Connection, store: str) -> None:
+    """Have each change to a store's rows logged."""
+
+    def entry(kind: Logged, row: str, condition: str = "") -> str:
+        values = f"{int(kind)}, {literal(store)}, {row}.key"
+        source = f"SELECT {values} WHERE {condition}" if condition else f"VALUES ({values})"
+        return f"INSERT INTO _localsync_log (kind, store, key) {source};"
+
+    bodies = {
+        "insert": entry(Logged.INSERT, "new"),
+        "update": entry(Logged.UPDATE, "old") + entry(Logged.INSERT, "new", "new.key <> old.key"),
+        "delete": entry(Logged.DELETE, "old"),
+    }
+    for event, body in bodies.items():
+        trigger = _trigger(event, store)
+        sql.execute(f"CREATE TRIGGER {trigger} AFTER {event} ON {quote(store)} BEGIN {body} END")
+
+
+def drop_triggers(sql: sqlite3.Connection, store: str) -> None:
+    for event in ("insert", "update", "delete"):
+        sql.execute(f"DROP TRIGGER {_trigger(event, store)}")
+
+
+def _trigger(event: str, store: str) -> str:
+    return quote(f"_localsync_{event}_{store}")
