@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-CloseReason = Literal["explicit", "upgrade", "delete", "removed"]
+CloseReason = Literal["explicit", "upgrade", "delete", "removed", "error"]
 
 
 class LocalSyncError(Exception):
@@ -98,11 +98,17 @@ _CLOSURES: dict[CloseReason, str] = {
     "upgrade": "was closed for an upgrade; connect again, asking for the new version",
     "delete": "was closed because the database is being deleted; connect again to start a new one",
     "removed": "was closed because its files were removed; connect again to start a new one",
+    "error": "was closed by a fault inside localsync; connect again, and please report the fault",
 }
 
 
-def closed_error(database: str, reason: CloseReason) -> ConnectionClosedError:
-    return ConnectionClosedError(f"the connection to {database!r} {_CLOSURES[reason]}", reason)
+def closed_error(
+    database: str, reason: CloseReason, cause: BaseException | None = None
+) -> ConnectionClosedError:
+    error = ConnectionClosedError(f"the connection to {database!r} {_CLOSURES[reason]}", reason)
+    if cause is not None:
+        error.__cause__ = cause
+    return error
 
 
 class WrongContextError(LocalSyncError, RuntimeError):

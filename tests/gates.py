@@ -1,7 +1,8 @@
 """Holds storage steps and handlers at gates, so that a test chooses the order of events.
 
-Every SQLite step goes through `Worker.run`, and that is all that is patched. A step can be held
-before it runs, and again before its result is reported. Failures are real: a trigger aborts.
+Every SQLite step goes through `Worker.run`, and that is all that is patched. A step is held
+by the name that the engine gives it: before it runs, and again before its result is reported.
+Failures are real: a trigger aborts.
 """
 
 import asyncio
@@ -12,12 +13,12 @@ from contextlib import asynccontextmanager, closing
 import pytest
 
 import localsync
+from localsync._backends.sqlite import committer, handles
 from localsync._backends.sqlite.worker import Worker
 
 PATIENCE = 15
 """Seconds after which something that must happen counts as never happening."""
 
-_KINDS = {"Handles.commit": "commit", "Handles.read": "read"}
 _IDLE_TURNS = 12  # more turns of the loop than any chain of callbacks between two steps takes
 
 
@@ -129,18 +130,15 @@ class Gates:
                 turns = 0
             await asyncio.sleep(0)
 
-    def intercept(self, run, worker, function, args):
+    def intercept(self, run, worker, *call, step=None, **options):
         def start():
-            self._running.add(real := run(worker, function, *args))
+            self._running.add(real := run(worker, *call, **options))
             real.add_done_callback(self._running.discard)
             return real
 
-        kind = _KINDS.get(getattr(function, "__qualname__", "").partition(".<locals>")[0])
-        if kind == "read" and "Follower" in asyncio.current_task().get_name():
-            kind = "catch-up"
-        if kind not in self._holding:
+        if step not in self._holding:
             return start()
-        self.held.append(Step(self, kind, job := worker._job(), start))
+        self.held.append(Step(self, step, job := worker._job(), start))
         self._arrived.set()
         return job
 
@@ -150,7 +148,9 @@ async def gated(name="app", **options):
     """A connection, its gates, and a plain handle on its file."""
     gates, run = Gates(), Worker.run
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Worker, "run", lambda self, fn, *args: gates.intercept(run, self, fn, args))
+        patch.setattr(Worker, "run", lambda *call, **kw: gates.intercept(run, *call, **kw))
+        patch.setattr(handles, "FIRST_PATIENCE", PATIENCE)  # the test keeps time, not the clock
+        patch.setattr(committer, "RERUN_SECONDS", PATIENCE)
         db = await localsync.connect(name, durability="normal", **options)
         with closing(PlainTool(db.path)) as tool:
             try:

@@ -5,17 +5,12 @@ import inspect
 import re
 
 import localsync
-from localsync._api.database import Database
-from localsync._api.upgrade import Upgrade
-from localsync._collection.handlers import Proposal
-from localsync._collection.index import Index
-from localsync._collection.live import Live
-from localsync._collection.memory import SourceBatch
-from localsync._collection.query import Query
+from localsync import Database, Index, Live, Proposal, Query, Upgrade
+from localsync._api.memory import SourceBatch
 
 OWNERS = {"db": Database, "collection": localsync.Collection, "query": Query, "live": Live}
 OWNERS |= {"index": Index, "sync": localsync.Sync, "batch": SourceBatch}
-OWNERS |= {"proposal": Proposal, "upgrade": Upgrade}
+OWNERS |= {"proposal": Proposal, "upgrade": Upgrade, "write": localsync.Write}
 
 EXPECTED = """
 localsync.AlreadyCommittedError: LocalSyncError
@@ -40,6 +35,9 @@ localsync.StorageError: LocalSyncError
 localsync.Sync
 localsync.VersionError: LocalSyncError
 localsync.Write
+localsync.WrongContextError: LocalSyncError RuntimeError
+localsync.Database; localsync.Expr; localsync.Index; localsync.Live; localsync.Proposal
+localsync.Query; localsync.Upgrade
 localsync.connect(name, *, directory=None, version=None, on_upgrade=None, create=True,
     durability='full', timeout=30.0)
 localsync.count()
@@ -70,7 +68,7 @@ index.equal(value); index.any_of(values); index.take(n, after=..., reverse=False
 index.range(*, gte=..., gt=..., lte=..., lt=...)
 sync.batch(); sync.mark_ready(); sync.mark_error(error)
 batch.put(row); batch.delete(key); batch.truncate(*, mark_ready=True)
-proposal.accept()
+proposal.accept(); write.done()
 upgrade.stores(); upgrade.rows(store); upgrade.put_many(store, rows, key=None)
 upgrade.transform(store, edit); upgrade.rename_store(old, new); upgrade.drop_store(name)
 """

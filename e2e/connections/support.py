@@ -24,7 +24,7 @@ await commits.reached.wait()
 # stops itself at a moment when all its threads are idle.
 STOP_WHEN_IDLE = """
 jobs, run = [], Worker.run
-Worker.run = lambda *args: jobs.append(run(*args)) or jobs[-1]
+Worker.run = lambda *args, **options: jobs.append(run(*args, **options)) or jobs[-1]
 await db.refresh()
 await asyncio.sleep(0)
 await eventually(lambda: all(job.done() for job in jobs))

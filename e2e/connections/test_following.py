@@ -9,7 +9,7 @@ from contextlib import closing
 
 import localsync
 from e2e.connections.support import OPEN, STOP_WHEN_IDLE, is_stopped
-from localsync._database import follower
+from localsync._backends.sqlite import follower
 from tests.connections.support import eventually, foreign_handle, lock_files, raw, seed
 from tests.format.history import overflow_the_log
 

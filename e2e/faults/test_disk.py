@@ -49,14 +49,14 @@ def public():
 async def test_a_full_disk_fails_only_the_write_that_does_not_fit(db):
     todos, heard = await db.collection("todos"), []
     todos.subscribe(lambda changes: heard.extend(c.key for c in changes), committed=True)
-    await limit_pages(db._replica.link.writer, 30)
+    await limit_pages(db._backend.handles.writer, 30)
     before, big, after = todos.put({"id": 1}), todos.put(BIG), todos.put({"id": 2})
     with pytest.raises(localsync.StorageError, match="free space") as caught:
         await big
     assert caught.value.__cause__.sqlite_errorcode == sqlite3.SQLITE_FULL
     assert (await before, await after) == ({"id": 1}, {"id": 2})
     assert sorted(todos) == heard == stored_keys(db.path) == [1, 2]
-    await limit_pages(db._replica.link.writer, 10_000)
+    await limit_pages(db._backend.handles.writer, 10_000)
     await todos.put(BIG)
     assert stored_keys(db.path) == [1, 2, "big"]
 

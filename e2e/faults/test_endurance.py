@@ -63,7 +63,7 @@ async def test_connecting_and_closing_leaks_nothing(folder, request):
         async with localsync.connect("app", durability="normal") as db:
             todos = await db.collection("todos")
             await todos.put({"id": key % 10})
-            alive.update([db, todos, db._replica.link])
+            alive.update([db, todos, db._backend.handles])
         assert resources(folder) == before
     del db, todos
     await asyncio.sleep(0)

@@ -162,7 +162,7 @@ def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
                 todos = await db.collection("todos")
                 await todos.insert({"id": 1})
                 go, run = threading.Event(), Worker.run
-                Worker.run = lambda worker, *call: run(worker, go.wait) and run(worker, *call)
+                Worker.run = lambda w, *call, **kw: run(w, go.wait) and run(w, *call, **kw)
                 write = todos.insert({"id": 2})
                 tasks = [asyncio.create_task(call) for call in (db.info(), localsync.connect("b"))]
                 await asyncio.sleep(0)

@@ -7,8 +7,7 @@ import pytest
 
 import localsync
 from e2e.connections.support import OPEN, STOP_WHEN_IDLE, is_stopped
-from localsync._backends.sqlite import handles
-from localsync._database import follower
+from localsync._backends.sqlite import follower, handles
 from tests.connections.support import contents, eventually, raw, resources, seed
 
 REMOVALS = {

@@ -19,15 +19,4 @@ class Connecting(Deferred[Database]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if self._database._replica.link.forked:
-            return
-        try:
-            if error is None:
-                await self._database.flush()
-        except BaseException as interruption:
-            error = interruption
-            raise
-        finally:
-            if error is not None and not isinstance(error, Exception):
-                self._database._replica.link.hurry()
-            await self._database.close()
+        await self._database._leave(error)

@@ -1,28 +1,24 @@
 """The connection that users hold."""
 
-import asyncio
-import contextvars
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 
 from localsync._api.awaitables import Deferred
-from localsync._backends.sqlite.handles import Handles
-from localsync._collection import operations
-from localsync._collection.attempt import Needs, running
-from localsync._collection.collection import Collection
-from localsync._collection.handlers import Handler, check_handler
-from localsync._collection.rows import Rows
-from localsync._collection.writes import Write
-from localsync._database.follower import Follower
-from localsync._database.replica import Replica
-from localsync._errors import CloseReason, StorageError
-from localsync._log import log
+from localsync._api.collection import Collection
+from localsync._api.write import Write
+from localsync._backends.sqlite.backend import SqliteBackend
+from localsync._errors import CloseReason
 from localsync._names.info import DatabaseInfo, describe
+from localsync._operations import rows as operations
 from localsync._query.expressions import Expr, index_nodes
+from localsync._state.backend import Needs
+from localsync._state.collection import CollectionState, until_queries_are_current
 from localsync._storage.layout import check_key, check_store_name
 from localsync._values.keys import KeyFields, key_fields
 from localsync._values.records import RowCodec
+from localsync._writes.pending import running
+from localsync._writes.proposal import Handler, check_handler
 
 T = TypeVar("T")
 Mode: TypeAlias = Literal["eager", "on-demand"]
@@ -34,38 +30,30 @@ class _Default(str):
 
 _EAGER = cast(Mode, _Default("eager"))
 
-# The loop holds tasks weakly, and a connection that its program let go of must still close.
-_owners: set[asyncio.Task[None]] = set()
-
 
 class Database:
     """An open connection. `localsync.connect` makes it."""
 
-    def __init__(self, link: Handles, version: int) -> None:
+    def __init__(self, backend: SqliteBackend, version: int) -> None:
+        self._backend = backend
+        self._engine = backend.engine
+        self._paths = backend.handles.paths
         self._version = version
-        self._replica = Replica(link)
         self._collections: dict[str, Collection[Any]] = {}
-        self._closed = asyncio.Event()
-        name = f"localsync connection to {self.name}"
-        life = self._own()
-        life.send(None)  # into its `try`: a task that is cancelled before it starts runs no code
-        owner = asyncio.create_task(life, name=name, context=contextvars.Context())
-        _owners.add(owner)
-        owner.add_done_callback(_owners.discard)
 
     def __repr__(self) -> str:
         state = f"closed ({self.close_reason})" if self.close_reason else "open"
-        return f"<Database {self.name!r}, version {self.version}: {state}>"
+        return f"<localsync.Database {self.name!r}, version {self.version}: {state}>"
 
     @property
     def name(self) -> str:
         """The name that it was opened by."""
-        return self._replica.link.place.name
+        return self._paths.name
 
     @property
     def path(self) -> Path:
         """The SQLite file."""
-        return self._replica.link.place.path
+        return self._paths.path
 
     @property
     def version(self) -> int:
@@ -74,8 +62,8 @@ class Database:
 
     @property
     def close_reason(self) -> CloseReason | None:
-        """None while open; then "explicit", "upgrade", "delete" or "removed"."""
-        return self._replica.reason
+        """None while open; then "explicit", "upgrade", "delete", "removed" or "error"."""
+        return self._engine.closure.reason
 
     @overload
     def collection(
@@ -115,27 +103,31 @@ class Database:
         same object, and an option given then must agree with it. `mode="on-demand"` is for stores
         larger than memory. `on_write` is an `async def` that decides each write.
         """
-        replica = self._replica
-        replica.check_process()
-        check_store_name(name, [*replica.catalog, *replica.stores])
+        engine, stores = self._engine, self._backend.stores
+        engine.home.check_process()
+        check_store_name(name, [*stores.catalog, *engine.collections])
         check_handler(on_write)
         if mode not in ("eager", "on-demand"):
             raise ValueError(f'mode must be "eager" or "on-demand", not {mode!r}')
         fields = None if key is None else key_fields(key)
         nodes = index_nodes(indexes)
-        stored = replica.catalog.get(name)
+        stored = stores.catalog.get(name)
         if stored is not None and fields is not None:
             check_key(name, stored.key, fields)
-        if (rows := replica.stores.get(name)) is None:
-            known = stored.key if stored else fields
-            codec = RowCodec(name, "id" if known is None else known, schema)
-            rows = Rows(replica, codec, on_write, on_demand=mode == "on-demand")
-            replica.add(rows, key_assumed=known is None)
-            self._collections[name] = Collection(rows)
-        else:
-            _check_agrees(rows, fields, schema, None if mode is _EAGER else mode, on_write)
-        replica.declare(rows, nodes)
-        return self._collections[name]
+
+        with engine.holding_still():
+            state = engine.collections.get(name)
+            if state is None:
+                known = fields if stored is None else stored.key
+                codec = RowCodec(name, "id" if known is None else known, schema)
+                on_demand = mode == "on-demand"
+                state = engine.open_collection(codec, on_demand=on_demand, on_write=on_write)
+                stores.add(state, key_assumed=known is None)
+                self._collections[name] = Collection(engine, state)
+            else:
+                _check_agrees(state, fields, schema, None if mode is _EAGER else mode, on_write)
+            self._backend.declare_indexes(state, nodes)
+            return self._collections[name]
 
     def transaction(self, fn: Callable[[], T], *, on_write: Handler | None = None) -> Write[T]:
         """Run `fn`, with any reads and writes on this database's collections, as one write.
@@ -144,30 +136,31 @@ class Database:
         Awaiting gives its result.
         """
         check_handler(on_write)
-        return self._replica.submit(operations.transaction(fn), None, on_write)
+        writer = self._engine.writer
+        return Write(writer, writer.transaction(operations.transaction(fn), on_write))
 
     async def refresh(self) -> None:
         """Make visible all that any process committed before this call."""
-        await self._replica.refresh(Needs())
-        await self._replica.until_reloaded()
+        await self._backend.refresh(Needs())
+        await until_queries_are_current(self._engine.collections.values())
 
     async def flush(self) -> None:
         """Wait for all earlier writes to settle, and raise, once, a failure that nobody awaited."""
-        await self._replica.flush()
+        await self._engine.flush()
 
     async def info(self) -> DatabaseInfo:
         """The version, the size and each store's number of committed rows."""
-        info = await self._replica.read(describe, self.path)
+        info = await self._backend.reads.read(describe, self.path)
         assert info is not None
         return info
 
-    def close(self) -> Coroutine[Any, Any, None]:
+    def close(self) -> Deferred[None]:
         """Close now. Await the result to wait for the writes that were already admitted."""
-        if self._replica.reason is None:
-            self._replica.check_context()
-            if running.attempt is not None:
+        if self.close_reason is None:
+            self._engine.home.check()
+            if running.write is not None:
                 raise RuntimeError("a transaction or an edit cannot close a connection")
-            self._replica.shut("explicit")
+            self._engine.shut("explicit")
         return Deferred(self._until_closed)
 
     async def wait_closed(self) -> CloseReason:
@@ -177,50 +170,44 @@ class Database:
         return self.close_reason
 
     async def _until_closed(self) -> None:
-        if not self._closed.is_set():
-            self._replica.check_context()
-            await self._closed.wait()
+        finished = self._engine.closure.finished
+        if not finished.is_set():
+            self._engine.home.check()
+            await finished.wait()
 
-    async def _own(self) -> None:
-        """The connection's life. A loop that ends cancels this, which closes it properly too."""
-        replica = self._replica
-        try:
-            await asyncio.sleep(0)
-            await Follower(replica).run()
-        finally:
-            if not replica.link.forked:
-                if replica.reason is None:
-                    replica.link.hurry()
-                    replica.shut("explicit")
-                await self._wind_down()
-
-    async def _wind_down(self) -> None:
-        replica = self._replica
-        while not replica.committer.idle.is_set():
+    async def _leave(self, error: BaseException | None) -> None:
+        """The end of `async with`: flush, unless there was an error, and close."""
+        if self._backend.handles.forks.forked:
+            return
+        with self._engine.reporting_a_long_wait():
             try:
-                await replica.committer.idle.wait()
-            except asyncio.CancelledError:  # the loop is ending, and admitted writes still finish
-                replica.link.hurry()
-        try:
-            await replica.link.close()
-        except StorageError as error:
-            log.warning("could not tidy up after closing: %s", error)
-        finally:
-            replica.end()
-            self._closed.set()
+                if error is None:
+                    await self.flush()
+            except BaseException as interruption:
+                error = interruption
+                raise
+            finally:
+                if error is not None and not isinstance(error, Exception):
+                    self._backend.hurry()
+                await self.close()
 
 
 def _check_agrees(
-    rows: Rows, key: KeyFields | None, schema: Any, mode: Mode | None, on_write: Handler | None
+    state: CollectionState,
+    key: KeyFields | None,
+    schema: Any,
+    mode: Mode | None,
+    on_write: Handler | None,
 ) -> None:
+    codec = state.codec
     for option, given, current in (
-        ("key", key, rows.codec.key),
-        ("schema", schema, rows.codec.schema and rows.codec.schema.cls),
-        ("mode", mode, "on-demand" if rows.on_demand else "eager"),
-        ("on_write", on_write, rows.on_write),
+        ("key", key, codec.key),
+        ("schema", schema, None if codec.schema is None else codec.schema.cls),
+        ("mode", mode, "on-demand" if state.on_demand else "eager"),
+        ("on_write", on_write, state.on_write),
     ):
         if given is not None and given != current:
             raise ValueError(
-                f"collection {rows.name!r} is already open with {option}={current!r}, not "
+                f"collection {state.name!r} is already open with {option}={current!r}, not "
                 f"{given!r}; leave the option out, or close the collection first"
             )

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from localsync._api.connecting import Connecting
 from localsync._api.database import Database
 from localsync._api.upgrade import Upgrade
+from localsync._backends.sqlite.backend import SqliteBackend
 from localsync._backends.sqlite.opening import MigrationRunner, open_database
 from localsync._names.migration import Migration
 from localsync._names.name_lock import check_timeout
@@ -102,7 +103,7 @@ def _check_on_upgrade(on_upgrade: object, version: int | None) -> None:
 async def _open(options: OpenOptions, on_upgrade: OnUpgrade | None) -> Database:
     on_migration = None if on_upgrade is None else partial(_call_on_upgrade, on_upgrade)
     handles, version = await open_database(options, on_migration)
-    return Database(handles, version)
+    return Database(SqliteBackend(handles), version)
 
 
 async def _call_on_upgrade(

@@ -4,25 +4,25 @@ Its event loop runs on another thread. So Ctrl-C works at any point, and a comma
 a prompt or a full pipe still closes when an upgrade or a delete asks it to.
 """
 
-import asyncio
 import signal
-import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-import anyio
 import click
 from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from localsync._api.connecting import Connecting
 from localsync._api.database import Database
-from localsync._api.opening import connect
-from localsync._backends.sqlite.worker import Worker
+from localsync._backends.sqlite.backend import Snapshot, SqliteBackend
+from localsync._backends.sqlite.opening import open_database
 from localsync._names.info import DatabaseInfo
 from localsync._names.leases import connected_pids
+from localsync._names.opening import OpenOptions
+from localsync._names.paths import DatabasePaths, locate
 from localsync._storage import scan
 from localsync._storage.layout import Catalog
 from localsync._values.keys import KeyFields
@@ -30,28 +30,43 @@ from localsync._values.keys import KeyFields
 T = TypeVar("T")
 Row: TypeAlias = dict[str, Any]
 
-_LOOK_FOR_STORES_EVERY = 0.25
-
 
 @contextmanager
 def connected(name: str, folder: Path, *, create: bool = False) -> Iterator["Client"]:
-    opening = connect(name, directory=folder, create=create)
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as db:
-        yield Client(portal, db)
+    paths = locate(name, folder)
+    options = OpenOptions(paths, version=None, create=create, durability="full", timeout=30.0)
+    backend: SqliteBackend
+
+    async def connect() -> Database:
+        nonlocal backend
+        handles, version = await open_database(options, None)
+        backend = SqliteBackend(handles)
+        return Database(backend, version)
+
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Connecting(connect)) as db,
+    ):
+        yield Client(portal, paths, db, backend)
 
 
 class Client:
-    def __init__(self, portal: BlockingPortal, db: Database) -> None:
-        self._portal, self._db, self._replica = portal, db, db._replica
-        self._reader: Worker | None = None
-        self._news = asyncio.Event()
+    def __init__(
+        self, portal: BlockingPortal, paths: DatabasePaths, db: Database, backend: SqliteBackend
+    ) -> None:
+        self._portal = portal
+        self._paths = paths
+        self._db = db
+        self._backend = backend
+        self._snapshot: Snapshot | None = None
 
     def catalog(self) -> Catalog:
-        return self._portal.call(lambda: dict(self._replica.catalog))
+        return self._portal.call(self._backend.catalog)
 
     def require(self, store: str) -> KeyFields:
         """The key fields of a store, which must exist."""
-        if store not in (catalog := self.catalog()):
+        catalog = self.catalog()
+        if store not in catalog:
             raise click.ClickException(
                 f"database {self._db.name!r} has no store {store!r}; "
                 f"it has {', '.join(map(repr, catalog)) or 'none'}"
@@ -62,16 +77,16 @@ class Client:
         return self._portal.call(self._db.info)
 
     def pids(self) -> list[int]:
-        return connected_pids(self._replica.link.place.locks)
+        return connected_pids(self._paths.locks)
 
     # Reading
 
     def read(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function(connection, *args)`. Every call sees the snapshot of the first."""
-        if self._reader is None:
-            _, self._reader = self._portal.start_task(self._hold_snapshot)
-        assert self._reader is not None
-        result: T = self._portal.call(self._read, self._reader, function, args)
+        if self._snapshot is None:
+            _, self._snapshot = self._portal.start_task(self._hold_snapshot)
+        assert self._snapshot is not None
+        result: T = self._portal.call(self._snapshot, function, *args)
         return result
 
     def pages(self, store: str) -> Iterator[list[tuple[int, object, bytes]]]:
@@ -80,47 +95,14 @@ class Client:
             after = page[-1][0]
             yield page
 
-    async def _hold_snapshot(self, task_status: TaskStatus[Worker]) -> None:
-        def begin() -> sqlite3.Connection:
-            return link.reading(reader).execute("BEGIN").connection
-
-        self._replica.check_open()
-        link = self._replica.link
-        async with link.readers.lend() as reader:
-            sql = await reader.run(begin)
-            task_status.started(reader)
-            try:
-                await self._replica.closing.wait()  # and closing ends the transaction
-            finally:
-                sql.interrupt()
-
-    async def _read(self, reader: Worker, function: Callable[..., T], args: tuple[Any, ...]) -> T:
-        self._replica.check_open()
-        try:
-            return await reader.run(function, reader.sql, *args)
-        finally:
-            self._replica.check_open()
+    async def _hold_snapshot(self, task_status: TaskStatus[Snapshot]) -> None:
+        await self._backend.lend_snapshot(task_status.started)
 
     def follow(self, only: str | None) -> Iterator[list[scan.Entry]]:
         """The changes since connecting, until the connection closes and this raises."""
-        cursor = self._replica.link.head
+        changes = self._backend.follow_log(scan.entries_after, only)
         while True:
-            cursor, entries = self._portal.call(self._entries_after, cursor, only)
-            yield entries
-
-    async def _entries_after(self, cursor: int, only: str | None) -> tuple[int, list[scan.Entry]]:
-        """Listeners only tell when to look: they merge changes, and miss a new store's first."""
-        replica = self._replica
-        while replica.cursor == cursor and replica.reason is None:
-            for name in replica.catalog.keys() - replica.stores.keys():
-                if only in (None, name):
-                    collection = self._db.collection(name, mode="on-demand")
-                    collection._listen(lambda _: self._news.set(), committed=True, initial=False)
-            self._news.clear()
-            with anyio.move_on_after(_LOOK_FOR_STORES_EVERY):
-                await self._news.wait()
-        await self._db.refresh()
-        return await replica.read(scan.entries_after, cursor, only)
+            yield self._portal.call(changes.__anext__)
 
     # Writing
 
@@ -133,7 +115,7 @@ class Client:
 
         def interrupt(*_: object) -> None:
             interrupted.set()
-            self._replica.link.hurry()
+            self._backend.hurry()
 
         def until_interrupted() -> Iterator[Row]:
             for row in rows:
@@ -143,7 +125,8 @@ class Client:
 
         async def write() -> None:
             collection = self._db.collection(store, key=key, mode="on-demand")
-            outcome = (collection.replace if replace else collection.put_many)(until_interrupted())
+            store_rows = collection.replace if replace else collection.put_many
+            outcome = store_rows(until_interrupted())
             await self._db.close()  # before the load could make the store without its rows
             await outcome
 

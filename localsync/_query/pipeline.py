@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from localsync._query import operators
@@ -13,12 +14,13 @@ from localsync._query.joins import Input, Join
 from localsync._query.nodes import Node
 from localsync._query.operators import Changes, Distinct, Operator, Window
 from localsync._query.ranks import Term, ranker
-from localsync._query.sources import Head, Source
+from localsync._query.sources import Head
 
 Step: TypeAlias = tuple[Any, ...]
 """Its name, then its arguments."""
 
-OpenSource: TypeAlias = Callable[[Any, Head], Source]
+OpenSource: TypeAlias = Callable[[Any, Head], Callable[[], Changes]]
+"""Begins to read a collection. What it returns gives the changes since it was last called."""
 
 _JOINS = {
     "inner": (False, False),
@@ -67,9 +69,12 @@ class Pipeline:
             raise ValueError(f"{step} takes zero or more, not {count}")
         base, start, stop = self, 0, None
         if self.steps and self.steps[-1][0] == "window":
-            base, (_, start, stop) = replace(self, steps=self.steps[:-1]), self.steps[-1]
-        end = start + count if stop is None else min(start + count, stop)
-        return base._then("window", *((end, stop) if step == "offset" else (start, end)))
+            base = replace(self, steps=self.steps[:-1])
+            _, start, stop = self.steps[-1]
+        position = start + count if stop is None else min(start + count, stop)
+        if step == "offset":
+            return base._then("window", position, stop)
+        return base._then("window", start, position)
 
     def aggregate(self, by: Mapping[str, Node], exprs: Mapping[str, object]) -> Pipeline:
         if not by and not exprs:
@@ -77,8 +82,10 @@ class Pipeline:
         if twice := by.keys() & exprs.keys():
             raise ValueError(f"{min(twice)!r} names both a group's field and an aggregate")
         results = {name: node_of(expr, "agg", aggregate=True) for name, expr in exprs.items()}
-        for node in (arg for n in results.values() for leaf in n.leaves() for arg in leaf.args):
-            self._check_fields(node, "agg")
+        for result in results.values():
+            for aggregate in result.leaves():
+                for argument in aggregate.args:
+                    self._check_fields(argument, "agg")
         return replace(self._then("groups", by, results), fields=(*by, *exprs), joined=False)
 
     def join(self, other: Pipeline, on: object, how: str, name: str | None) -> Pipeline:
@@ -92,20 +99,23 @@ class Pipeline:
             raise ValueError(f"this join has a side {name!r} already; give the new one a name=")
         result = replace(self, fields=(*names, name), joined=True)
         pairs = [_sides(term, name) for term in result._node(on, "join").terms("&")]
-        for node in (node for pair in pairs for node in pair):
-            for side, path in ((other if p[0] == name else self, p) for p in _paths(node)):
-                if side is other or not side.joined:
-                    side._check_fields(Node("path", (), path[1:]), "join")
-        left = Input(names, [pair[0] for pair in pairs], _JOINS[how][0])
-        right = Input([name], [pair[1] for pair in pairs], _JOINS[how][1])
+        for mine, theirs in pairs:
+            if not self.joined:  # or its fields are its sides, and were checked as `result`'s
+                self._check_side(mine)
+            other._check_side(theirs)
+        keeps_left, keeps_right = _JOINS[how]
+        left = Input(names, [mine for mine, _ in pairs], keeps_left)
+        right = Input([name], [theirs for _, theirs in pairs], keeps_right)
         return result._then("join", left, right, other)
 
     def nodes(self, exprs: Mapping[str, object], step: str) -> dict[str, Node]:
         return {name: self._node(expr, step) for name, expr in exprs.items()}
 
-    @property
-    def has_join(self) -> bool:
-        return any(step[0] == "join" for step in self.steps)
+    @cached_property
+    def origins(self) -> list[Any]:
+        """Every collection that it reads, once for each time that it does."""
+        joined = [step[-1] for step in self.steps if step[0] == "join"]
+        return [self.origin, *(origin for other in joined for origin in other.origins)]
 
     def assemble(self, open_source: OpenSource, *, once: bool = False) -> Callable[[], Changes]:
         """Make new running steps. The result gives what changed since it was last called.
@@ -113,14 +123,14 @@ class Pipeline:
         `once` promises that the source gives no key twice, unless a `limit` follows it.
         """
         head, rest = _split(self.steps)
-        source = open_source(self.origin, head)
+        pull_source = open_source(self.origin, head)
         running = []
         for step in rest:
             running.append(_operator(step, open_source, once))
             once = once and step[0] in ("where", "select", "order")
 
         def pull() -> Changes:
-            changes = source.pull()
+            changes = pull_source()
             for operator in running:
                 changes = operator(changes)
             return changes
@@ -131,8 +141,14 @@ class Pipeline:
         return replace(self, steps=(*self.steps, step))
 
     def _node(self, expr: object, step: str) -> Node:
-        self._check_fields(node := node_of(expr, step), step)
+        node = node_of(expr, step)
+        self._check_fields(node, step)
         return node
+
+    def _check_side(self, node: Node) -> None:
+        """In a join's `on`, each path starts with the name of its side."""
+        for path in _paths(node):
+            self._check_fields(Node("path", (), path[1:]), "join")
 
     def _check_fields(self, node: Node, step: str) -> None:
         if self.fields is None:
@@ -163,16 +179,28 @@ def _sides(term: Node, name: str) -> tuple[Node, ...]:
 
 
 def _split(steps: tuple[Step, ...]) -> tuple[Head, tuple[Step, ...]]:
+    """The leading steps that a source takes over, and the rest."""
     where: Node | None = None
     terms = ()
     while steps and steps[0][0] in ("where", "order"):
-        (kind, argument), steps = steps[0], steps[1:]
+        kind, argument = steps[0]
+        steps = steps[1:]
         if kind == "order":
             terms = argument
         else:
             where = argument if where is None else Node("&", (where, argument))
-    following = next((step for step in steps if step[0] != "select"), ("",))
-    return Head(where, terms, following[2] if following[0] == "window" else None), steps
+    return Head(where, terms, _rows_needed(steps)), steps
+
+
+def _rows_needed(steps: tuple[Step, ...]) -> int | None:
+    """The end of a window that comes next, or after steps that leave every row in its place."""
+    for step in steps:
+        if step[0] == "window":
+            _, _, stop = step
+            return None if stop is None else int(stop)
+        if step[0] != "select":
+            break
+    return None
 
 
 def _operator(step: Step, open_source: OpenSource, once: bool) -> Operator:

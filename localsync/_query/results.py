@@ -22,7 +22,8 @@ _NATIVE = frozenset({str, int, UUID})
 
 def in_order(items: Mapping[Key, Item]) -> list[Row]:
     """By rank. With no order asked for it is by key, so that no index or history shows in it."""
-    if next(iter(items.values()), (None, None))[1] is not None:
+    _, any_rank = next(iter(items.values()), (None, None))
+    if any_rank is not None:
         return [row for row, _ in sorted(items.values(), key=itemgetter(1))]
     return [items[key][0] for key in _sorted_keys(items)]
 
@@ -38,9 +39,9 @@ def _sorted_keys(items: Mapping[Key, Item]) -> list[Key]:
     return sorted(items, key=sort_key)
 
 
-@collector_paused()
-def hand_out_all(rows: list[Row]) -> list[Any]:
-    return list(map(hand_out, rows))
+def hand_out_all(rows: list[Row], *, typed: bool) -> list[Any]:
+    with collector_paused(len(rows), typed=typed):
+        return list(map(hand_out, rows))
 
 
 def hand_out(value: Any) -> Any:
@@ -69,8 +70,10 @@ def bare(value: Any) -> Any:
 def alike(a: Any, b: Any) -> bool:
     """Whether no reader could tell two results apart."""
     kind = type(a)
-    if a is b or kind is not type(b):
-        return a is b
+    if a is b:
+        return True
+    if kind is not type(b):
+        return False
     if kind is str or kind is int:
         return bool(a == b)
     if kind is Fields and (a.text == b.text or a.codec.schema is None):

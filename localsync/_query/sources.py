@@ -1,21 +1,18 @@
-"""Where a query's rows come from: a table, read through the query's leading steps.
-
-Under a `limit`, a source passes on only a prefix of the order: every match up to a `frontier`.
-When too few of those are left, it reads on from there.
-"""
+"""Where a query's rows come from: a table, read through the query's leading steps."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from localsync._query.indexes import START, Edge, after, before, entry
 from localsync._query.narrowing import Narrowing, Points, conjuncts, narrow
 from localsync._query.nodes import Node, Row
-from localsync._query.operators import Changes, Item
+from localsync._query.operators import Changes
 from localsync._query.planner import plan
+from localsync._query.prefix import Prefix
 from localsync._query.ranks import Rank, Ranker, Term, ranker
-from localsync._query.table import Table
+from localsync._query.table import Table, Watcher
 from localsync._values.keys import Key
 from localsync._values.records import Record, RowCodec
 
@@ -39,7 +36,12 @@ class Head:
     def rank(self) -> Ranker | None:
         return ranker(self.terms) if self.terms or self.need is not None else None
 
-    def equalities(self) -> list[Points]:
+    def watch(self, table: Table, watcher: Watcher) -> Callable[[], None]:
+        """Have a table tell of the rows that may match, until the returned function is called."""
+        tests = self._equalities()
+        return table.watch_values(watcher, tests) if tests else table.watch(watcher)
+
+    def _equalities(self) -> list[Points]:
         """Tests that every match passes, by whose values a table can tell which queries to feed."""
         tests = [p for p in conjuncts(self.narrowing) if isinstance(p, Points) and p.values]
         chosen, combinations = [], 1
@@ -74,125 +76,85 @@ class Plan:
     """For an on-demand collection: the SQL that found the candidates, and how SQLite ran it."""
 
 
-class Source:
+class TableSource:
     """Reads a table in memory. It follows the table between `watch` and `close`."""
 
     ready = True
-    """False while its rows are on their way."""
+    """Its rows never have to be waited for."""
 
-    def __init__(self, table: Table, head: Head) -> None:
-        self.table, self.head = table, head
+    def __init__(self, table: Table, head: Head, settle: Callable[[], None]) -> None:
+        """`settle` is called when it has heard changes, and every other source has heard its."""
+        self._table = table
+        self._head = head
+        self.settle = settle
+        self.prefix = Prefix(head.need)
         self.plan = Plan(None, 0)
-        self.settle: Callable[[], None] = lambda: None
-        self.fail: Callable[[Exception], None] = lambda error: None
         self._leave: Callable[[], None] | None = None
-        self._changes: Changes = {}
-        self._members: dict[Key, Item] | None = None
-        """What was passed on, if that is a prefix which can be read again."""
-        self._frontier: Rank | None = None
         self._resume: Edge | None = None
-        """The frontier as a point in the index, once one has been read in order."""
-        self._room = 2 * ample(head.need or 0)
-        """How many members there may be before the prefix is cut back."""
-
-    async def load(self, *, explain: bool) -> None:
-        """Do whatever must be awaited before `start`."""
+        """The prefix's frontier as a point in the index, once one has been read in order."""
 
     def start(self) -> None:
-        self._read(self.head.need)
+        self._read(self._head.need)
 
     def watch(self) -> None:
-        tests = self.head.equalities()
-        self._leave = self.table.watch_values(self, tests) if tests else self.table.watch(self)
+        self._leave = self._head.watch(self._table, self)
 
     def close(self) -> None:
         if self._leave is not None:
             self._leave()
-        self._leave, self.settle = None, lambda: None
-
-    def pull(self) -> Changes:
-        changes, self._changes = self._changes, {}
-        return changes
+            self._leave = None
 
     def hear(self, records: Mapping[Key, Record | None]) -> None:
-        matches = self.head.matches(self.table.codec, records)
-        if self._members is None:
-            self._changes |= dict.fromkeys(records) | matches
-            return
-        self._pass(dict.fromkeys(records.keys() & self._members.keys()) | self._within(matches))
-        if self._is_short():
-            self._refill()
-        elif self.head.need is not None and len(self._members) > self._room:
-            ranked = sorted((rank, key, row) for key, (row, rank) in self._members.items() if rank)
-            rank, key, row = ranked[self._room // 2]
-            self._shorten(rank if self._resume is None else self._stop_at(key, row, rank))
-            self._widen(len(self._members))
-
-    def _widen(self, cost: int) -> None:
-        """A prefix that was dear to read is kept long, so that it is seldom read again."""
-        self._room = max(self._room, 2 * cost)
-
-    def _is_short(self) -> bool:
-        return self._frontier is not None and len(self._members or ()) < (self.head.need or 0)
-
-    def _shorten(self, frontier: Rank) -> None:
-        self._frontier = frontier
-        members = (self._members or {}).items()
-        self._pass({key: None for key, (_, rank) in members if rank and rank > frontier})
-
-    def _refill(self) -> None:
-        self._read(ample(self.head.need or 0))
-
-    def _within(self, matches: Changes) -> Changes:
-        if (frontier := self._frontier) is None:
-            return matches
-        return {key: i for key, i in matches.items() if i and i[1] and i[1] <= frontier}
-
-    def _pass(self, changes: Changes) -> None:
-        self._changes |= changes
-        if self._members is not None:
-            for key, item in changes.items():
-                if item is None:
-                    del self._members[key]
-                else:
-                    self._members[key] = item
-
-    def _replace(self, matches: Changes, frontier: Rank | None) -> None:
-        self._frontier = frontier
-        self._pass(dict.fromkeys(self._members or ()) | self._within(matches))
+        prefix = self.prefix
+        prefix.update(records, self._head.matches(self._table.codec, records))
+        if prefix.is_short():
+            self._read(prefix.ample)
+        elif prefix.is_long():
+            rank, key, row = prefix.last_to_keep()
+            prefix.cut_back(rank if self._resume is None else self._stop_at(key, row, rank))
 
     def _read(self, want: int | None) -> None:
-        head, table = self.head, self.table
-        first = head.terms[0] if head.terms else None
-        access = plan(table, head.narrowing, first, want, self._resume)
-        if not access.ordered or want is None:
-            records = table.records
-            if access.keys is not records:
-                records = {key: records[key] for key in access.keys}
-            self.plan = Plan(access.index, len(records))
-            self._replace(head.matches(table.codec, records), None)
-            self._members = None
-            return
+        head, table = self._head, self._table
+        first_term = head.terms[0] if head.terms else None
+        access = plan(table, head.narrowing, first_term, want, self._resume)
+        if access.ordered and want is not None:
+            examined = self._read_in_order(access.keys, want)
+        else:
+            examined = self._read_all(access.keys)
+        self.plan = Plan(access.index, examined)
+
+    def _read_all(self, keys: Iterable[Key]) -> int:
+        records = self._table.records
+        if keys is not records:
+            records = {key: records[key] for key in keys}
+        self.prefix.pass_everything(self._head.matches(self._table.codec, records))
+        return len(records)
+
+    def _read_in_order(self, keys: Iterable[Key], want: int) -> int:
+        """Lengthen the prefix until it has `want` rows. Give the number of rows examined."""
+        head, table, prefix = self._head, self._table, self.prefix
         assert head.rank is not None
-        members = self._members = self._members or {}
-        examined, frontier, self._frontier, self._resume = 0, None, None, START
-        for key in access.keys:
+        prefix.reopen()
+        self._resume = START
+        frontier = None
+        examined = 0
+        for key in keys:
             row = table.codec.data(key, table.records[key])
             if frontier is not None and head.rank(key, row) > frontier:
-                self._frontier = frontier
+                prefix.frontier = frontier  # only now is it known that there are more rows
                 break
             examined += 1
             if head.where is None or head.where.evaluate(row):
                 rank = head.rank(key, row)
-                self._changes[key] = members[key] = row, rank
-                if frontier is None and len(members) >= want:
+                length = prefix.append(key, (row, rank))
+                if frontier is None and length >= want:
                     frontier = self._stop_at(key, row, rank)
-        self.plan = Plan(access.index, examined)
-        self._widen(examined)
+        prefix.note_cost(examined)
+        return examined
 
     def _stop_at(self, key: Key, row: Row, rank: Rank) -> Rank:
         """The frontier of a prefix that ends with this row. The next read goes on from it."""
-        first, *others = self.head.terms
+        first, *others = self._head.terms
         value = first.node.evaluate(row)
         if not others:
             self._resume = entry(value, key)
@@ -200,8 +162,3 @@ class Source:
         # An index orders by one term. Under more, a prefix holds its last position whole.
         self._resume = before(value) if first.descending else after(value)
         return (*rank[:2], math.inf)
-
-
-def ample(need: int) -> int:
-    """The length of a prefix that lets many rows leave before it must be read again."""
-    return 2 * need + 8

@@ -1,13 +1,13 @@
 """The rows that queries read: one mutable set of records, with its indexes kept in step."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, Protocol
 
 from localsync._query.indexes import Delta as Delta
 from localsync._query.indexes import OrderedIndex
 from localsync._query.narrowing import Points
-from localsync._query.nodes import Node
+from localsync._query.nodes import Node, Row
 from localsync._values.keys import Key
 from localsync._values.order import identity
 from localsync._values.records import Record, RowCodec, same
@@ -25,8 +25,12 @@ class _Route:
     """Watchers that each want only the rows where some expressions have certain values."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self.parts = [node.evaluate for node in nodes]
+        self._parts = [node.evaluate for node in nodes]
         self.watchers: dict[Any, dict[Watcher, None]] = {}
+
+    def watchers_of(self, row: Row) -> Iterable[Watcher]:
+        values = tuple([identity(part(row)) for part in self._parts])
+        return self.watchers.get(values, ())
 
 
 class Table:
@@ -47,9 +51,11 @@ class Table:
         return bool(self._watchers or self._routes)
 
     def index(self, node: Node) -> OrderedIndex:
-        if node.signature not in self.indexes:
-            self.indexes[node.signature] = OrderedIndex(node, self.codec, self.records)
-        return self.indexes[node.signature]
+        index = self.indexes.get(node.signature)
+        if index is None:  # two threads may get here at once, and must end up with one index
+            made = OrderedIndex(node, self.codec, self.records)
+            index = self.indexes.setdefault(node.signature, made)
+        return index
 
     def write(self, changes: Mapping[Key, Record | None], *, quiet: bool = False) -> None:
         """Set or remove rows. `quiet` leaves them out of the next delta."""
@@ -67,19 +73,31 @@ class Table:
                 del records[key]
             else:
                 records[key] = new
-        for index in self.indexes.values() if delta else ():
-            index.rebuild(records) if len(delta) > len(records) // 2 else index.apply(delta)
+        if delta:
+            self._update_indexes(delta)
+
+    def _update_indexes(self, delta: Delta) -> None:
+        for index in self.indexes.values():
+            if len(delta) > len(self.records) // 2:
+                index.rebuild(self.records)
+            else:
+                index.apply(delta)
 
     def clear(self) -> None:
         """Free the rows, and tell no one."""
         self.write(dict.fromkeys(self.records), quiet=True)
-        self.records, self._before = {}, {}
+        self.records = {}
+        self._before = {}
 
     def take_delta(self) -> Delta:
         """The net changes since the last call."""
         before, self._before = self._before, {}
-        get = self.records.get
-        return {key: (old, new) for key, old in before.items() if not same(old, new := get(key))}
+        delta: Delta = {}
+        for key, old in before.items():
+            new = self.records.get(key)
+            if not same(old, new):
+                delta[key] = old, new
+        return delta
 
     def drop_delta(self) -> None:
         """Forget the changes since the last delta, when nobody observes them."""
@@ -115,12 +133,10 @@ class Table:
             everything = {key: new for key, (_, new) in delta.items()}
             news = dict.fromkeys(self._watchers, everything)
         for route in self._routes.values():
-            for key, versions in delta.items():
-                for record in filter(None, versions):
-                    row = self.codec.data(key, record)
-                    value = tuple([identity(part(row)) for part in route.parts])
-                    for watcher in route.watchers.get(value, ()):
-                        news.setdefault(watcher, {})[key] = versions[1]
+            for key, (old, new) in delta.items():
+                for record in filter(None, (old, new)):
+                    for watcher in route.watchers_of(self.codec.data(key, record)):
+                        news.setdefault(watcher, {})[key] = new
         for watcher, changes in news.items():
             watcher.hear(changes)
         self._fed += news

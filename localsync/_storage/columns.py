@@ -29,6 +29,7 @@ from localsync._query.narrowing import successor
 from localsync._query.nodes import Node
 from localsync._storage.quoting import literal
 from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT, TAG, sortable
+from localsync._values.decimals import ComparableDecimal
 from localsync._values.equality import is_nan
 from localsync._values.order import Kind, sort_key
 
@@ -221,6 +222,8 @@ def points(value: Any) -> list[Value]:
 
 def _nearby(number: int | float | Decimal) -> list[int | float]:
     """SQLite rounds an integer past 64 bits, and some versions misread a float's last digit."""
+    if isinstance(number, Decimal):  # which could otherwise raise when it meets a float
+        number = ComparableDecimal(number)
     if is_exact(number):
         return [int(number)]
     nearest = _nearest_float(number)

@@ -2,7 +2,8 @@
 
 import sqlite3
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from localsync._storage import layout, tables
 from localsync._storage.log import head
@@ -11,56 +12,82 @@ from localsync._values.keys import Key
 from localsync._values.records import Record, same
 
 
-@dataclass(slots=True)
-class StoreCommit:
+class StoreCommit(msgspec.Struct, frozen=True):
     """What a batch read from one store, and what it writes there."""
 
     reads: Mapping[Key, Record | None]
     scanned: bool
     writes: Mapping[Key, Record | None]
-    replacement: Mapping[Key, Record] | None = None
-    definition: layout.Store | None = None
+    replacement: Mapping[Key, Record] | None
+    definition: layout.Store | None
     """Given if the store, or an index of it, may not exist yet."""
 
 
-@dataclass(slots=True)
-class Commit:
+class Commit(msgspec.Struct, frozen=True):
     request: Request
-    stores: dict[str, StoreCommit] = field(default_factory=dict)
-    sound: bool = True
-    """False if the batch only needs rows, and cannot be stored as it is."""
+    stores: Mapping[str, StoreCommit]
+    lacks_rows: bool
+    """Whether the batch only asks for rows, and cannot be stored as it is."""
 
 
-@dataclass(slots=True)
-class Result:
+class Stale(msgspec.Struct, frozen=True):
+    """Nothing was stored, and this is what the batch did not know."""
+
     news: News
-    head: int | None
-    """The end of the log after the commit; None if the batch was stale, and is not stored."""
 
 
-def store_batch(sql: sqlite3.Connection, commit: Commit) -> Result:
+class Stored(msgspec.Struct, frozen=True):
+    news: News
+    """What others did before it."""
+    head: int
+    """The end of the log after it."""
+    fault: Exception | None = None
+    """What went wrong afterwards, and does not make it any less stored."""
+
+
+class Refusal(Exception):
+    """The file's stores contradict the batch. It carries the error for the writes' callers."""
+
+    def __init__(self, error: ValueError) -> None:
+        self.error = error
+
+
+def store_batch(sql: sqlite3.Connection, commit: Commit) -> Stale | Stored:
     """Inside a write transaction, which the caller ends."""
-    news = read_news(sql, commit.request)
-    if not commit.sound or any(_is_stale(news, *store) for store in commit.stores.items()):
-        return Result(news, None)
+    compared = {name: store.reads for name, store in commit.stores.items()}
+    news = read_news(sql, commit.request, compared)
+    if commit.lacks_rows:
+        return Stale(news)
+    for name, store in commit.stores.items():
+        if is_stale(news, name, store):
+            return Stale(news)
     for name, store in commit.stores.items():
         if store.definition is not None:
-            layout.define(sql, name, store.definition)
+            _define(sql, name, store.definition)
             news.catalog = layout.read_catalog(sql)
         if store.replacement is not None:
             tables.replace(sql, name, store.replacement)
         if store.writes:
             tables.write(sql, name, store.writes)
-    return Result(news, head(sql))
+    return Stored(news, head(sql))
 
 
-def _is_stale(news: News, name: str, store: StoreCommit) -> bool:
+def is_stale(news: News, name: str, store: StoreCommit) -> bool:
     if store.definition is not None and news.catalog is not None:
         return True  # someone else may have just made the store, with another key
     heard = news.stores.get(name)
     if heard is None:
         return False
-    if heard.reset is not None or (store.scanned and heard.entries):
+    if heard.reset is not None:
+        return True
+    if store.scanned and heard.entries:
         return True
     reads = store.reads
-    return any(key in reads and not same(reads[key], now) for key, now in heard.values.items())
+    return any(key in reads and not same(reads[key], now) for key, now in heard.rows.items())
+
+
+def _define(sql: sqlite3.Connection, name: str, definition: layout.Store) -> None:
+    try:
+        layout.define(sql, name, definition)
+    except ValueError as error:
+        raise Refusal(error) from None

@@ -1,92 +1,153 @@
-"""What a connection asks of a snapshot, and the news that it gets."""
+"""What a connection asks of a snapshot, and the news that it gets.
+
+Both are values. A request is made on the event loop, may wait long for its thread, and knows
+nothing of what the connection has done since. So the news names every key that changed, in every
+store, and the connection can tell whether it has all the rows that it wants by then.
+"""
 
 import sqlite3
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Collection, Mapping
 
+import msgspec
+
+from localsync._query.sources import Head
 from localsync._storage import tables
 from localsync._storage.layout import Catalog, Logged, read_catalog
-from localsync._storage.log import read_tail
-from localsync._values.keys import Key, from_column
-from localsync._values.records import Record
+from localsync._storage.log import Tail, read_tail
+from localsync._storage.prefilter import Prefilter
+from localsync._storage.quoting import quote
+from localsync._values.keys import Key, from_column, to_column
+from localsync._values.records import Record, RowCodec
+
+_FEW = 16  # so few changed rows are read sooner than a filter is prepared
 
 
-class Follower(Protocol):
-    """Whatever follows one store. One that is not on demand is sent the store whole."""
+class Interest(msgspec.Struct, frozen=True):
+    """Which changed rows of a store a connection wants."""
 
-    on_demand: bool
+    eager: bool
+    """Whether it wants the whole store after a reset."""
+    queries: frozenset[Head] | None = None
+    """Only the rows that may match one of these; or with None, all."""
+    codec: RowCodec | None = None
+    """How those queries see the rows."""
+
+    def covers(self, other: "Interest") -> bool:
+        if self.queries is None:
+            return True
+        return other.queries is not None and other.queries <= self.queries
 
 
-@dataclass(slots=True)
-class Request:
-    """What a connection asks of a snapshot."""
-
+class Request(msgspec.Struct, frozen=True):
     cursor: int
-    """The last entry of the log that it has applied."""
-    followed: Callable[[], Mapping[str, Follower]]
-    """It is called once the snapshot has begun, so a store that is followed only later is loaded
-    from a snapshot that is no older."""
-    keys: Mapping[str, Collection[Key]] = field(default_factory=dict)
-    whole: Collection[str] = ()
+    """The last entry of the log that the connection has applied."""
+    interests: Mapping[str, Interest]
+    keys: Mapping[str, Collection[Key]]
+    """Rows to read, whether or not they changed."""
+    whole: Collection[str]
 
 
-@dataclass(slots=True)
-class StoreNews:
-    entries: list[tuple[int, int, Key]] = field(default_factory=list)
-    """(seq, kind, key) of each change since the cursor, or since the reset."""
-    values: dict[Key, Record | None] = field(default_factory=dict)
-    """The rows that changed or were asked for, as they are in the snapshot."""
+class StoreNews(msgspec.Struct):
+    entries: list[tuple[int, int, Key]] = []
+    """The position, kind and key of each change since the cursor, or since the reset."""
     reset: int | None = None
-    """The point in the log up to which any row may have changed."""
+    """The position up to which any row may have changed."""
+    rows: dict[Key, Record | None] = {}
+    """Those that were asked for, or changed and were wanted, as they are in the snapshot."""
     whole: dict[Key, Record] | None = None
 
 
-@dataclass(slots=True)
-class News:
-    start: int
+class News(msgspec.Struct):
+    request: Request
     head: int
-    stores: dict[str, StoreNews] = field(default_factory=dict)
+    """The end of the log in the snapshot."""
+    stores: dict[str, StoreNews] = {}
     catalog: Catalog | None = None
     """Given when the list of stores may have changed."""
-    followed: Mapping[str, Follower] = field(default_factory=dict)
-    """Whom it was read for."""
 
 
-def read_news(sql: sqlite3.Connection, request: Request) -> News:
-    """What happened since the cursor, and the rows asked for. The caller holds a transaction."""
-    cursor = request.cursor
-    tail = read_tail(sql, cursor)
-    news = News(cursor, tail.head)
-    if news.head == cursor and not (request.keys or request.whole):
-        return news
-    followed = news.followed = request.followed()
+def read_news(
+    sql: sqlite3.Connection, request: Request, compared: Mapping[str, Collection[Key]] | None = None
+) -> News:
+    """What happened since the cursor, and the rows asked for. The caller holds a transaction.
+
+    Of the rows that a commit has to have `compared`, those that changed are read in any case.
+    """
+    tail = read_tail(sql, request.cursor)
+    news = News(request, tail.head)
+    if tail.head != request.cursor:
+        _add_changes(sql, news, tail)
+    for name in (*request.keys, *request.whole):
+        news.stores.setdefault(name, StoreNews())
+    for name, store in news.stores.items():
+        _add_rows(sql, request, name, store, compared.get(name, ()) if compared else ())
+    return news
+
+
+def _add_changes(sql: sqlite3.Connection, news: News, tail: Tail) -> None:
     stores = news.stores
     if tail.gap:
         news.catalog = read_catalog(sql)
-        stores.update({name: StoreNews(reset=news.head) for name in followed if name in tail.lost})
-    if tail.entries:
-        for seq, kind, name, key in tail.entries:
-            if kind == Logged.DEFINE:
-                news.catalog = news.catalog or read_catalog(sql)
-            elif name in followed and kind == Logged.RESET:
-                stores[name] = StoreNews(reset=seq)
-            elif name in followed:
-                store = stores.get(name) or stores.setdefault(name, StoreNews())
-                store.entries.append((seq, kind, from_column(key)))
-    for name in (*request.keys, *request.whole):
-        stores.setdefault(name, StoreNews())
-    for name, store in stores.items():
-        keys = [*(key for _, _, key in store.entries), *request.keys.get(name, ())]
-        whole = name in request.whole or (store.reset is not None and not followed[name].on_demand)
-        if not store.entries and not _exists(sql, name):
-            store.values, store.whole = dict.fromkeys(keys), {} if whole else None
-        elif whole:
-            store.whole = tables.read_all(sql, name)
-            store.values = {key: store.whole.get(key) for key in keys}
+        vanished = news.request.interests.keys() - news.catalog.keys()  # as a restore can make them
+        for name in tail.lost | vanished:
+            stores[name] = StoreNews(reset=tail.head)
+    for position, kind, name, column in tail.entries:
+        if kind == Logged.DEFINE:
+            if news.catalog is None:
+                news.catalog = read_catalog(sql)
+        elif kind == Logged.RESET:
+            stores[name] = StoreNews(reset=position)
         else:
-            store.values = tables.read_keys(sql, name, keys)
-    return news
+            if name not in stores:
+                stores[name] = StoreNews()
+            stores[name].entries.append((position, kind, from_column(column)))
+
+
+def _add_rows(
+    sql: sqlite3.Connection,
+    request: Request,
+    name: str,
+    store: StoreNews,
+    compared: Collection[Key],
+) -> None:
+    interest = request.interests.get(name)
+    changed = [key for _, _, key in store.entries]
+    asked = request.keys.get(name, ())
+    reloads = store.reset is not None and interest is not None and interest.eager
+    whole = reloads or name in request.whole
+    if not (changed or _exists(sql, name)):
+        store.rows = dict.fromkeys(asked)
+        store.whole = {} if whole else None
+    elif whole:
+        store.whole = tables.read_all(sql, name)
+        store.rows = {key: store.whole.get(key) for key in (*changed, *asked)}
+    else:
+        wanted = _wanted(sql, name, changed, interest)
+        checked = [key for key in changed if key in compared]
+        store.rows = tables.read_keys(sql, name, [*wanted, *checked, *asked])
+
+
+def _wanted(
+    sql: sqlite3.Connection, name: str, changed: list[Key], interest: Interest | None
+) -> Collection[Key]:
+    """The changed keys whose rows are of interest."""
+    if interest is None or interest.queries == frozenset():
+        return ()
+    if interest.queries is None or interest.codec is None or len(changed) <= _FEW:
+        return changed
+    columns = list(map(to_column, dict.fromkeys(changed)))
+    wanted: set[Key] = set()
+    for head in interest.queries:
+        condition = Prefilter(name, interest.codec, ()).condition(head.narrowing)
+        if condition is None:
+            return changed
+        for chunk in tables.chunks(columns):
+            marks = ", ".join("?" * len(chunk))
+            # The `+` keeps SQLite off the condition's index, which would cost by its matches.
+            query = f"SELECT key FROM {quote(name)} WHERE key IN ({marks}) AND +{condition.text}"
+            found = sql.execute(query, [*chunk, *condition.values])
+            wanted.update(from_column(column) for (column,) in found)
+    return wanted
 
 
 def _exists(sql: sqlite3.Connection, store: str) -> bool:

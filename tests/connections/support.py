@@ -78,15 +78,15 @@ class HeldCommits:
     def __enter__(self):
         loop, run = asyncio.get_running_loop(), Worker.run
 
-        def held(worker, function, *args):
+        def held(worker, function, *args, **options):
             def step():
                 loop.call_soon_threadsafe(self.reached.set)
                 self._released.wait()
                 return function(*args)
 
-            if getattr(function, "__qualname__", "") == "Handles.commit":
-                return run(worker, step)
-            return run(worker, function, *args)
+            if options.get("step") == "commit":
+                return run(worker, step, **options)
+            return run(worker, function, *args, **options)
 
         self._run, Worker.run = run, held
         return self

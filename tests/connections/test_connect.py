@@ -101,7 +101,7 @@ async def test_any_timeout_will_do_when_nothing_is_in_the_way(timeout):
 @pytest.mark.parametrize(("durability", "level"), [("full", 2), ("normal", 1)])
 async def test_durability_sets_how_sqlite_syncs(durability, level):
     async with localsync.connect("app", durability=durability) as db:
-        writer = db._replica.link.writer
+        writer = db._backend.handles.writer
         found = await writer.run(lambda: writer.sql.execute("PRAGMA synchronous").fetchall())
     assert found == [(level,)]
 

@@ -30,7 +30,7 @@ async def rows(behind):
 
 def held(rows):
     """The keys in memory, which no public call can tell."""
-    return rows._rows.committed.keys() | rows._rows.view.records.keys()
+    return rows._state.rows.cache.records.keys() | rows._state.rows.view.records.keys()
 
 
 async def test_a_declared_index_is_used_for_each_form(rows):

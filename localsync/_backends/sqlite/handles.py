@@ -1,26 +1,52 @@
 """What one open connection holds outside Python: SQLite handles, locks, a lease and a doorbell.
 
-The plain methods block, and run on the threads of the `writer` and the `readers`.
+The work is done on the threads of the `writer` and the `readers`. Each job takes frozen values and
+returns some, and never looks at the event loop's state.
 """
 
 import math
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from localsync._backends.sqlite.readers import Readers
-from localsync._backends.sqlite.worker import Worker
-from localsync._errors import CloseReason, closed_error
+from localsync._backends.sqlite.readers import Lane, Readers
+from localsync._backends.sqlite.worker import Job, Worker
+from localsync._errors import CloseReason, ConnectionClosedError, closed_error
 from localsync._names.leases import Lease, closure_asked
 from localsync._names.paths import DatabasePaths
-from localsync._platform import doorbell, forks
+from localsync._platform import doorbell
+from localsync._platform.forks import ForkGuard
 from localsync._platform.locks import Wait, WriteLock
 from localsync._storage import layout, log
-from localsync._storage.commit import Commit, Result, store_batch
+from localsync._storage.commit import Commit, Stale, Stored, store_batch
 from localsync._storage.connection import snapshot
 from localsync._storage.files import Identity, is_busy
 
 T = TypeVar("T")
+
+FIRST_PATIENCE = 0.1
+"""Seconds for which the write lock is kept for an event loop that has reruns to begin."""
+
+_HURRIED_TIMEOUT = 2.0
+
+
+class Reruns:
+    """How the event loop tells the writer's thread that it has the result of a commit in hand."""
+
+    def __init__(self) -> None:
+        self._signal: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it never blocks the loop
+
+    def begin(self) -> None:
+        self._signal.put(None)
+
+    def begin_within(self, seconds: float) -> bool:
+        with suppress(Empty):
+            self._signal.get(timeout=seconds)
+            return True
+        return False
 
 
 class Handles:
@@ -28,14 +54,15 @@ class Handles:
     head: int
     """The stores and the end of the log, as they were at opening."""
 
-    def __init__(self, place: DatabasePaths, timeout: float | None) -> None:
-        self.place = place
-        self.writer = Worker(place.path)
-        self.forked = False
-        self.on_fork: Callable[[], None] = lambda: None
+    def __init__(self, paths: DatabasePaths, timeout: float | None) -> None:
+        self.paths = paths
+        self.writer = Worker(paths.path)
+        self.readers = Readers(paths.path)
+        self.forks = ForkGuard(paths.path, handles=self)
         self._timeout = math.inf if timeout is None else timeout
-        self.readers = Readers(place.path, self._check_open)
-        self._closing = False
+        self._patience = FIRST_PATIENCE
+        self._may_lack_parts = True
+        """An older release may have made the file, and merely reading must not change it."""
         self._lease: Lease | None = None
         self._lock: WriteLock | None = None
         self._identity: Identity | None = None
@@ -44,76 +71,41 @@ class Handles:
     def bell(self) -> doorbell.Doorbell | None:
         return self._lease.bell if self._lease else None
 
+    # Opening and closing
+
     def watch_forks(self) -> None:
-        forks.watch(self.place.path, self._after_fork)
+        self.forks.watch()
 
     def attach(self) -> None:
-        """At the head of the queue: become one of the database's connections."""
-        self._lock = self._lock or WriteLock(self.place.locks, self._timeout)
+        """On the writer's thread, at the head of the queue: become one of the connections."""
+        if self._lock is None:
+            self._lock = WriteLock(self.paths.locks, self._timeout)
         # The doorbell comes before the reading of the log, so that no commit falls between.
-        self._lease = self._lease or Lease(self.place.locks)
-        with snapshot(sql := self.writer.sql):
-            self.head, self.catalog = log.head(sql), layout.read_catalog(sql)
-        self._identity = Identity(self.place.path, [self._lease.path])
-
-    def commit(self, commit: Commit) -> Result:
-        """Store a batch, or keep the write lock and return the news that makes it stale."""
-        assert self._lock is not None
+        if self._lease is None:
+            self._lease = Lease(self.paths.locks)
         sql = self.writer.sql
-        try:
-            if not self._lock.held:
-                self._lock.acquire()
-                self._check_intact()
-                self._begin(sql, self._lock)
-            result = store_batch(sql, commit)
-            if result.head is None:
-                return result
-            sql.commit()
-            self._check_intact(database_only=True)
-        except BaseException:
-            self.abort()
-            self._check_intact()
-            raise
-        self._lock.release()
-        if result.head != result.news.head:
-            doorbell.ring(self.place.locks, doorbell.COMMITTED, but=self.bell)
-        return result
+        with snapshot(sql):
+            self.head = log.head(sql)
+            self.catalog = layout.read_catalog(sql)
+        self._identity = Identity(self.paths.path, [self._lease.path])
 
-    def abort(self) -> None:
-        assert self._lock is not None
-        try:
-            self.writer.sql.rollback()
-        finally:
-            self._lock.release()
-
-    async def read(self, function: Callable[..., T], *args: Any, urgent: bool = False) -> T:
-        """Call `function(connection, *args)` on a reader's thread, in one snapshot."""
-
-        def run() -> T:
-            with snapshot(sql := self.reading(reader)):
-                return function(sql, *args)
-
-        async with self.readers.lend(urgent=urgent) as reader:
-            return await reader.run(run)
-
-    def reading(self, reader: Worker) -> sqlite3.Connection:
-        """A reader's connection. It opens late, so the paths must lead to the same files."""
-        self._check_intact(database_only=reader.is_open)
-        return reader.open(wait=self._timeout)
-
-    def must_close(self) -> CloseReason | None:
+    async def must_close(self) -> CloseReason | None:
         """Whether the files are gone, or another request wants this connection closed."""
-        assert self._identity is not None
-        return closure_asked(self.place.locks) if self._identity.intact() else "removed"
+
+        def look() -> CloseReason | None:
+            assert self._identity is not None
+            return closure_asked(self.paths.locks) if self._identity.intact() else "removed"
+
+        async with self.readers.lend("catch-up") as reader:
+            return await reader.run(look)
 
     def hurry(self) -> None:
         """The program is ending: do not keep it waiting long for someone else's lock."""
         if self._lock is not None:
-            self._lock.timeout = min(self._lock.timeout, 2.0)
+            self._lock.timeout = min(self._lock.timeout, _HURRIED_TIMEOUT)
 
     async def close(self) -> None:
         """SQLite first and the lease last, so that no lease means no handle."""
-        self._closing = True
         try:
             await self.readers.close()
         finally:
@@ -126,17 +118,73 @@ class Handles:
         try:
             self.writer.disconnect()
         finally:
-            forks.unwatch(self._after_fork)
+            self.forks.unwatch()
             if self._lock is not None:
                 self._lock.close()
             if self._lease is not None:
                 self._lease.drop()
 
-    def _begin(self, sql: sqlite3.Connection, lock: WriteLock) -> None:
+    # Reading
+
+    async def read(self, function: Callable[..., T], args: tuple[Any, ...], lane: Lane) -> T:
+        """Call `function(connection, *args)` on a reader's thread, in one snapshot."""
+
+        def run() -> T:
+            sql = self.connection_of(reader)
+            with snapshot(sql):
+                return function(sql, *args)
+
+        async with self.readers.lend(lane) as reader:
+            return await reader.run(run, step="catch-up" if lane == "catch-up" else "read")
+
+    def connection_of(self, reader: Worker) -> sqlite3.Connection:
+        """On a reader's thread. It opens late, so the paths must still lead to the same files."""
+        self._check_intact(database_only=reader.is_open)
+        return reader.open(wait=self._timeout)
+
+    # Writing
+
+    def commit(self, commit: Commit, reruns: Reruns) -> Job[Stale | Stored]:
+        """Store a batch. If it is stale, the lock is kept for the next, if `reruns` begin soon."""
+        keep_lock = partial(self._keep_lock_for, reruns)
+        return self.writer.run(self._commit, commit, step="commit", afterwards=keep_lock)
+
+    def give_up_lock(self) -> None:
+        """No batch will follow a stale one."""
+        self.writer.run_unheard(self._abort)
+
+    def _commit(self, commit: Commit) -> Stale | Stored:
+        try:
+            self._begin()
+            if self._may_lack_parts:
+                layout.add_missing_parts(self.writer.sql)
+            result = store_batch(self.writer.sql, commit)
+            if isinstance(result, Stale):
+                return result
+            self.writer.sql.commit()
+        except BaseException:
+            self._abort()
+            self._check_intact()  # a removal explains it better
+            raise
+        try:
+            self._after_commit(result)
+        except ConnectionClosedError:
+            raise  # it went into a file that had been removed
+        except Exception as fault:
+            return Stored(result.news, result.head, fault)
+        return result
+
+    def _begin(self) -> None:
+        """Take the write lock, and then SQLite's own, which a plain tool may have."""
+        lock = self._write_lock
+        if lock.held:
+            return
+        lock.acquire()
+        self._check_intact()
         wait = Wait(lock)
         while True:
             try:
-                sql.execute("BEGIN IMMEDIATE")
+                self.writer.sql.execute("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
                 if not is_busy(error):
@@ -144,14 +192,34 @@ class Handles:
                 if not wait.pause(0.002):
                     raise lock.timed_out(None) from error
 
+    def _after_commit(self, stored: Stored) -> None:
+        self._patience = FIRST_PATIENCE
+        self._may_lack_parts = False
+        try:
+            self._check_intact(database_only=True)
+        finally:
+            self._write_lock.release()
+        if stored.head != stored.news.head:
+            doorbell.ring(self.paths.locks, doorbell.COMMITTED, but=self.bell)
+
+    def _keep_lock_for(self, reruns: Reruns) -> None:
+        """A loop that is blocked must not block other processes. But one that is always slow must
+        get its turn in the end, so it is given twice as long each time."""
+        if self._write_lock.held and not reruns.begin_within(self._patience):
+            self._patience *= 2
+            self._abort()
+
+    def _abort(self) -> None:
+        try:
+            self.writer.sql.rollback()
+        finally:
+            self._write_lock.release()
+
+    @property
+    def _write_lock(self) -> WriteLock:
+        assert self._lock is not None, "`attach` comes first"
+        return self._lock
+
     def _check_intact(self, *, database_only: bool = False) -> None:
         if self._identity is not None and not self._identity.intact(database_only=database_only):
-            raise closed_error(self.place.name, "removed")
-
-    def _check_open(self) -> None:
-        if self._closing:
-            raise closed_error(self.place.name, "explicit")
-
-    def _after_fork(self) -> None:
-        self.forked = True
-        self.on_fork()
+            raise closed_error(self.paths.name, "removed")

@@ -1,33 +1,38 @@
 """The connections that read. They are apart from the writer's, so no read waits for its lock."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Literal, TypeAlias, get_args
 
 from localsync._backends.sqlite.worker import Worker
+from localsync._errors import StorageError
 
-_MOST_LENT = 4
+Lane: TypeAlias = Literal["ordinary", "urgent", "catch-up"]
+"""A borrower waits only for those in its own lane. Queries and loads, which may take long, are
+ordinary; what a write waits for is urgent; and the follower has the third to itself."""
+
+_MOST_LENT_IN_A_LANE = 4
 
 
 class Readers:
-    """A pool that grows on need. `verify` runs before each use, and raises once it is closed."""
+    """A pool that grows on need."""
 
-    def __init__(self, path: Path, verify: Callable[[], None]) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._verify = verify
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
-        self._slots = asyncio.Semaphore(_MOST_LENT)
+        self._lanes = {lane: asyncio.Semaphore(_MOST_LENT_IN_A_LANE) for lane in get_args(Lane)}
         self._returned = asyncio.Event()
+        self._lending = True
 
     @asynccontextmanager
-    async def lend(self, *, urgent: bool = False) -> AsyncIterator[Worker]:
-        """A reader for several trips. An `urgent` borrower never waits for long scans to end."""
-        if not urgent:
-            await self._slots.acquire()
-        try:
-            self._verify()
+    async def lend(self, lane: Lane) -> AsyncIterator[Worker]:
+        """A reader for several trips."""
+        async with self._lanes[lane]:
+            if not self._lending:
+                raise StorageError(f"this process no longer has {self._path} open")
             if not self._idle:
                 self._workers.append(Worker(self._path))
                 self._idle.append(self._workers[-1])
@@ -37,12 +42,10 @@ class Readers:
             finally:
                 self._idle.append(worker)
                 self._returned.set()
-        finally:
-            if not urgent:
-                self._slots.release()
 
     async def close(self) -> None:
-        """Wait for the reads under way. `verify` must be refusing new ones by now."""
+        """Refuse new reads, and wait for those under way."""
+        self._lending = False
         async with AsyncExitStack() as stack:
             for worker in self._workers:
                 stack.push_async_callback(worker.finish)

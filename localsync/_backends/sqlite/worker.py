@@ -8,16 +8,21 @@ import asyncio
 import os
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import aiosqlite
 
 from localsync._errors import LocalSyncError, StorageError
 from localsync._storage.connection import open_sqlite, storage_error
+from localsync._values.bulk import THREAD_PREFIX
 
 T = TypeVar("T")
+
+Step: TypeAlias = Literal["commit", "read", "catch-up"]
+"""Names the jobs whose order matters. Tests hold jobs back by these names, to choose that order."""
 
 
 class Job(asyncio.Future[T]):
@@ -38,8 +43,9 @@ class Worker(aiosqlite.Connection):
     def __init__(self, path: Path) -> None:
         super().__init__(partial(open_sqlite, path), iter_chunk_size=1)
         self.path = path
-        self._loop, self._pid = asyncio.get_running_loop(), os.getpid()
-        self._thread.name = f"localsync {path.stem}"
+        self._loop = asyncio.get_running_loop()
+        self._pid = os.getpid()
+        self._thread.name = THREAD_PREFIX + path.stem
         self._thread.daemon = True  # a program that forgets to close must still exit
         self._thread.start()
 
@@ -64,15 +70,36 @@ class Worker(aiosqlite.Connection):
             self._connection.close()
             self._connection = None
 
-    def run(self, function: Callable[..., T], *args: Any) -> Job[T]:
-        """Run a function on the thread. Faults of SQLite and the system become `StorageError`."""
+    def run(
+        self,
+        function: Callable[..., T],
+        *args: Any,
+        step: Step | None = None,
+        afterwards: Callable[[], None] | None = None,
+    ) -> Job[T]:
+        """Run a function on the thread. Faults of SQLite and the system become `StorageError`.
+
+        `afterwards` runs there too, as soon as the result is on its way to the loop.
+        """
         job: Job[T] = self._job()
-        if self._usable:
-            # Not a `partial`: aiosqlite logs each function, and that one's repr has the rows.
-            self._tx.put_nowait((job, lambda: self._translated(function, args)))
-        else:
+        if not self._usable:
             job.set_exception(StorageError(f"this process no longer has {self.path} open"))
+            return job
+
+        def work() -> None:
+            try:
+                self._deliver(job, job.set_result, self._translated(function, args))
+            except BaseException as error:
+                self._deliver(job, job.set_exception, error)
+            if afterwards is not None:
+                afterwards()
+
+        self.run_unheard(work)
         return job
+
+    def run_unheard(self, function: Callable[[], None]) -> None:
+        """Run a function on the thread, with no one to hear how it ends."""
+        self._tx.put_nowait((None, function))
 
     async def finish(self) -> None:
         """Close the connection, and wait until the thread is gone."""
@@ -84,7 +111,8 @@ class Worker(aiosqlite.Connection):
             else:
                 gone.set_result(None)
 
-        if self._usable and (stopped := self.stop()) is not None:
+        stopped = self.stop() if self._usable else None
+        if stopped is not None:
             stopped.add_done_callback(look)
             await gone
 
@@ -96,6 +124,16 @@ class Worker(aiosqlite.Connection):
         job: Job[T] = Job(loop=self._loop)
         job.pid = self._pid
         return job
+
+    def _deliver(self, job: Job[T], finish: Callable[[Any], None], outcome: object) -> None:
+        """A loop that has closed must not end the thread, which may have a lock to release."""
+
+        def on_the_loop() -> None:
+            if not job.done():
+                finish(outcome)
+
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(on_the_loop)
 
     def _translated(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
         try:

@@ -1,0 +1,66 @@
+"""A collection in memory that keeps its own writes."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from localsync._backends.engine import Engine
+from localsync._errors import ConnectionClosedError
+from localsync._state.backend import Needs
+from localsync._state.collection import CollectionState
+from localsync._state.home import MovableHome
+from localsync._values.keys import Key
+from localsync._values.records import Record
+from localsync._writes.batch import Batch
+
+
+class MemoryBackend:
+    def __init__(self, name: str) -> None:
+        self.engine = Engine(name, MovableHome(), self, self._commit_soon)
+        self._scheduled_on: asyncio.AbstractEventLoop | None = None
+        """Not a flag, as a loop may end before it has made the commit."""
+
+    def add(self, state: CollectionState) -> None:
+        with self.engine.publisher:
+            state.happen("start")
+            state.truncate({})
+
+    async def load(self, state: CollectionState) -> None:
+        """It is ready from the first."""
+
+    def retry(self, state: CollectionState) -> None:
+        """Nothing but a fault can put it in error, and that is final."""
+
+    async def refresh(
+        self, needs: Needs, then: Callable[[], object] | None = None, *, urgent: bool = False
+    ) -> None:
+        self.engine.check_open()
+        if then is not None:
+            with self.engine.publisher:
+                then()
+
+    async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
+        return state.rows.cache.records
+
+    def halt(self, error: Exception) -> None:
+        self.engine.closure.finished.set()
+        self.engine.queue.abandon(error)
+
+    def _commit_soon(self) -> None:
+        loop = self.engine.home.loop
+        if self._scheduled_on is not loop:
+            self._scheduled_on = loop
+            loop.call_soon(self._commit_all)
+
+    def _commit_all(self) -> None:
+        self._scheduled_on = None
+        queue = self.engine.queue
+        with suppress(ConnectionClosedError), self.engine.publisher:
+            while queue.admitted:
+                queue.dispatch(self._store)
+
+    def _store(self, batch: Batch) -> None:
+        if batch.replacement is not None:
+            state, records = batch.replacement
+            state.truncate(records, own=True)
+        self.engine.queue.commit(batch)

@@ -1,0 +1,200 @@
+"""A connection to a database: its parts put together, and its life from opening to closing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextvars import Context
+from typing import Any, TypeAlias, TypeVar
+
+from localsync._backends.engine import Engine
+from localsync._backends.sqlite.catalog import KnownStores
+from localsync._backends.sqlite.committer import Committer
+from localsync._backends.sqlite.follower import Follower
+from localsync._backends.sqlite.handles import Handles
+from localsync._backends.sqlite.position import Position
+from localsync._backends.sqlite.reads import Reads
+from localsync._backends.sqlite.selection import SqliteSelection
+from localsync._errors import ConnectionClosedError, StorageError
+from localsync._log import log
+from localsync._query.nodes import Node
+from localsync._query.sources import Head
+from localsync._state.backend import Needs, Selection
+from localsync._state.collection import CollectionState
+from localsync._state.home import Home
+from localsync._storage import tables
+from localsync._storage.layout import Catalog, check_key
+from localsync._storage.search import Search
+from localsync._values.keys import Key
+from localsync._values.records import Record
+
+T = TypeVar("T")
+Snapshot: TypeAlias = Callable[..., Awaitable[Any]]
+"""Calls `function(connection, *args)` on one snapshot."""
+
+# The loop holds tasks weakly, and a connection that its program let go of must still close.
+_lives: set[asyncio.Task[None]] = set()
+
+
+class SqliteBackend:
+    def __init__(self, handles: Handles) -> None:
+        self.handles = handles
+        home = Home(asyncio.get_running_loop(), handles.forks)
+        self.engine = Engine(handles.paths.name, home, self, self._commit_soon)
+        self.stores = KnownStores(handles.catalog)
+        self._position = Position(handles.head, self.engine.collections, self.stores)
+        self.reads = Reads(handles, self.engine, self._position)
+        self._committer = Committer(handles, self.engine, self._position, self.stores, self.reads)
+
+        life = self._live()
+        life.send(None)  # into its `try`: a task that is cancelled before it starts runs no code
+        task = home.spawn(life, Context())
+        task.set_name(f"localsync connection to {handles.paths.name}")
+        _lives.add(task)
+        task.add_done_callback(_lives.discard)
+
+    def declare_indexes(self, state: CollectionState, nodes: Iterable[Node]) -> None:
+        """Indexes are in memory for an eager collection, and in SQLite for an on-demand one."""
+        if state.on_demand:
+            self.stores.declare_indexes(state.name, nodes)
+        else:
+            for node in nodes:
+                state.index(node)
+
+    # What collections ask of it
+
+    async def load(self, state: CollectionState) -> None:
+        try:
+            await self._load(state)
+        except Exception as error:
+            with suppress(ConnectionClosedError), self.engine.publisher:
+                if state.status.phase == "loading":  # or a replacement has made it ready
+                    state.happen("fail", error)
+
+    def retry(self, state: CollectionState) -> None:
+        state.start("retry")
+
+    async def refresh(
+        self, needs: Needs, then: Callable[[], object] | None = None, *, urgent: bool = False
+    ) -> None:
+        await self.reads.refresh(needs, "urgent" if urgent else "ordinary", then)
+
+    async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
+        if state.on_demand:
+            return await self.reads.read(tables.read_all, state.name)
+        return state.rows.cache.records
+
+    async def define(self, state: CollectionState) -> None:
+        if self.stores.missing_definition(state) is not None:
+            await self.engine.writer.visit(state)
+
+    @asynccontextmanager
+    async def select(self, state: CollectionState, head: Head) -> AsyncIterator[Selection]:
+        self.engine.check_open()
+        search = Search(state.codec, head, self.stores.catalog[state.name].indexes)
+        async with AsyncExitStack() as stack:
+            lending = self.handles.readers.lend("ordinary")
+            reader = await self.reads.guarded(lambda: stack.enter_async_context(lending))
+            selection = SqliteSelection(
+                search, reader, self.handles, self.reads, self._position, self.engine.publisher
+            )
+            stack.push_async_callback(selection.close)
+            yield selection
+
+    def halt(self, error: Exception) -> None:
+        self._committer.halt(error)
+
+    def _commit_soon(self) -> None:
+        self._committer.wake()
+
+    async def _load(self, state: CollectionState) -> None:
+        stored = self.stores.catalog.get(state.name)
+        if stored is not None:
+            check_key(state.name, stored.key, state.codec.key)
+        while state.close_calls:  # that ends with this task's cancellation, or is given up
+            self.engine.check_open()
+            await state.next_publication()
+        await self.define(state)
+        if state.on_demand:
+            with self.engine.publisher:
+                state.happen("ready")
+        else:
+            needs = Needs(whole={state}).unmet()
+            await self.refresh(needs, then=lambda: state.happen("ready"))
+
+    # What the command line asks of it
+
+    def catalog(self) -> Catalog:
+        return dict(self.stores.catalog)
+
+    async def follow_log(self, read: Callable[..., tuple[int, T]], *args: Any) -> AsyncIterator[T]:
+        """Call `read(connection, position, *args)` whenever the log grows, until closure raises.
+
+        It gives the position that it has read up to, and what it found.
+        """
+        position = self.handles.head
+        while True:
+            while self._position.cursor == position:
+                self.engine.check_open()
+                await _first_of(self._position.until_moved(), self.engine.closure.begun.wait())
+            await self.refresh(Needs())  # or the cursor might stay behind, and this never wait
+            position, found = await self.reads.read(read, position, *args)
+            yield found
+
+    async def lend_snapshot(self, lend: Callable[[Snapshot], object]) -> None:
+        """Give `lend` one snapshot to read, and keep that open until the connection closes."""
+        self.engine.check_open()
+        async with self.handles.readers.lend("ordinary") as reader:
+            sql = await reader.run(lambda: self.handles.connection_of(reader))
+            await reader.run(lambda: sql.execute("BEGIN").close())
+
+            async def read(function: Callable[..., T], *args: Any) -> T:
+                return await self.reads.guarded(lambda: reader.run(function, sql, *args))
+
+            lend(read)
+            try:
+                await self.engine.closure.begun.wait()  # and closing ends the transaction
+            finally:
+                sql.interrupt()
+
+    def hurry(self) -> None:
+        """The program is ending: do not keep it waiting long for someone else's lock."""
+        self.handles.hurry()
+
+    # Its life
+
+    async def _live(self) -> None:
+        """A loop that ends cancels this, which closes the connection properly too."""
+        try:
+            await asyncio.sleep(0)
+            await Follower(self.handles, self.engine, self.reads, self._committer.idle).run()
+        except Exception as fault:
+            self.engine.publisher.report_fault(fault)
+        finally:
+            if not self.handles.forks.forked:
+                if self.engine.closure.reason is None:
+                    self.handles.hurry()
+                    self.engine.shut("explicit")
+                await self._wind_down()
+
+    async def _wind_down(self) -> None:
+        idle = self._committer.idle
+        while not idle.is_set():
+            try:
+                await idle.wait()
+            except asyncio.CancelledError:  # the loop is ending, and admitted writes still finish
+                self.handles.hurry()
+        try:
+            await self.handles.close()
+        except StorageError as error:
+            log.warning("could not tidy up after closing: %s", error)
+        finally:
+            self.engine.finish()
+
+
+async def _first_of(*waits: Awaitable[object]) -> None:
+    tasks = [asyncio.ensure_future(wait) for wait in waits]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()

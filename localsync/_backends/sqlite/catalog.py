@@ -1,0 +1,47 @@
+"""The stores that a connection knows the file to have, and what its collections need of them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from localsync._query.nodes import Node
+from localsync._state.collection import CollectionState
+from localsync._storage.columns import index_definitions
+from localsync._storage.layout import Catalog, Store
+
+
+class KnownStores:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._indexes: dict[str, dict[str, str]] = {}
+        """The SQLite indexes that each on-demand collection declared."""
+        self._key_assumed: dict[str, CollectionState] = {}
+        """Collections that were asked for with no key before their stores existed."""
+
+    def add(self, state: CollectionState, *, key_assumed: bool) -> None:
+        self._indexes[state.name] = {}
+        if key_assumed:
+            self._key_assumed[state.name] = state
+        else:
+            self._key_assumed.pop(state.name, None)
+
+    def declare_indexes(self, name: str, nodes: Iterable[Node]) -> None:
+        self._indexes[name].update(index_definitions(name, nodes))
+
+    def missing_definition(self, state: CollectionState) -> Store | None:
+        """The store as this collection needs it, unless it is known to be so."""
+        stored = self.catalog.get(state.name)
+        indexes = self._indexes[state.name]
+        if stored is not None:
+            has_indexes = indexes.keys() <= stored.indexes.keys()
+            if has_indexes and stored.key == state.codec.key:
+                return None
+        return Store(state.codec.key, dict(indexes))
+
+    def adopt(self, catalog: Catalog) -> None:
+        """Stores and indexes are only added while a connection is open, so old news is harmless."""
+        for name, store in catalog.items():
+            known = self.catalog.get(name, store)
+            self.catalog[name] = replace(store, indexes={**known.indexes, **store.indexes})
+            state = self._key_assumed.pop(name, None)
+            if state is not None and state.codec.key != store.key:
+                state.codec.key = store.key

@@ -1,0 +1,228 @@
+"""Carries a connection's admitted writes to SQLite, a batch at a time.
+
+All that was admitted while one commit was under way shares the next. A batch whose predictions hold
+takes one trip to the thread. A stale one comes back with the news while the write lock is kept for
+it, runs again, and so cannot be stale twice, unless the loop keeps the lock waiting.
+
+It is driven by callbacks and not by a task, so that no cancellation can come between a commit and
+its report.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextvars import Context
+from dataclasses import dataclass
+from functools import partial
+
+from localsync._backends.engine import Engine
+from localsync._backends.sqlite.catalog import KnownStores
+from localsync._backends.sqlite.handles import Handles, Reruns
+from localsync._backends.sqlite.position import Position
+from localsync._backends.sqlite.reads import Reads
+from localsync._errors import ConnectionClosedError, LocalSyncError, LockTimeoutError
+from localsync._state.backend import Needs
+from localsync._storage.commit import Commit, Refusal, Stale, StoreCommit, Stored
+from localsync._writes.batch import Batch
+
+RERUN_SECONDS = 0.05
+"""How long the reruns for one commit may go on. The rest wait, and other processes get a turn."""
+
+
+@dataclass(slots=True)
+class _Flight:
+    """A batch that storage has, from when it is sent until its writes have their outcomes."""
+
+    batch: Batch
+    needs: Needs
+    reruns: Reruns
+    reporting: bool = False
+    """It is stored, and its writes are being told."""
+
+
+class Committer:
+    def __init__(
+        self,
+        handles: Handles,
+        engine: Engine,
+        position: Position,
+        stores: KnownStores,
+        reads: Reads,
+    ) -> None:
+        self._handles = handles
+        self._engine = engine
+        self._queue = engine.queue
+        self._position = position
+        self._stores = stores
+        self._reads = reads
+        self._context = Context()  # listeners must not inherit some caller's context
+        self._flight: _Flight | None = None
+        self._deadline: float | None = None
+        """For the reruns under the write lock, once a batch has come back stale."""
+        self._alone = 0
+        """How many writes are to be tried one by one, after a commit that they shared failed."""
+        self._halted_by: Exception | None = None
+        self.idle = asyncio.Event()
+        self.idle.set()
+
+    def wake(self) -> None:
+        if self.idle.is_set():
+            self.idle.clear()
+            self._send_soon()
+
+    def halt(self, error: Exception) -> None:
+        """Inside an event, after a fault. A batch that storage has keeps its true outcome."""
+        self._halted_by = error
+        flight = self._flight
+        if flight is not None and not flight.reporting:
+            self._queue.abandon(error, in_storage=flight.batch.writes)
+            return
+        self._flight = None
+        self._handles.give_up_lock()
+        self.idle.set()
+        self._queue.abandon(error, stored=flight.batch.writes if flight else ())
+
+    # Sending
+
+    def _send_soon(self) -> None:
+        self._engine.home.loop.call_soon(self._event, self._send_next, context=self._context)
+
+    def _event(self, step: Callable[[], None]) -> None:
+        if self._handles.forks.forked:
+            return
+        try:
+            with self._engine.publisher:
+                step()
+        except ConnectionClosedError:
+            pass  # a fault, which `halt` has dealt with
+
+    def _send_next(self) -> None:
+        if not self._queue.admitted:
+            self.idle.set()
+            return
+        self._deadline = None
+        limit = 1 if self._alone else None
+        self._queue.dispatch(self._send, limit, time.monotonic() + RERUN_SECONDS)
+
+    def _send(self, batch: Batch, *, again: bool = False) -> None:
+        flight = _Flight(batch, batch.needs(), Reruns())
+        commit = self._describe(flight, again)
+        job = self._handles.commit(commit, flight.reruns)
+        self._flight = flight
+        job.add_done_callback(partial(self._landed, flight), context=self._context)
+
+    def _describe(self, flight: _Flight, again: bool) -> Commit:
+        batch = flight.batch
+        replaced, records = batch.replacement or (None, None)
+        stores = {
+            state.name: StoreCommit(
+                reads=effect.reads,
+                scanned=effect.scanned,
+                writes=effect.writes,
+                replacement=records if state is replaced else None,
+                definition=self._stores.missing_definition(state),
+            )
+            for state, effect in batch.effects.items()
+        }
+        return Commit(self._position.request(flight.needs, again=again), stores, batch.lacks_rows)
+
+    # What comes back
+
+    def _landed(self, flight: _Flight, job: asyncio.Future[Stale | Stored]) -> None:
+        flight.reruns.begin()
+        error = job.exception()
+        if error is not None:
+            self._event(partial(self._failed, flight, error))
+            return
+        result = job.result()
+        if isinstance(result, Stale):
+            self._event(partial(self._run_again, flight, result))
+        else:
+            self._stored(flight, result)
+
+    def _run_again(self, flight: _Flight, stale: Stale) -> None:
+        self._flight = None
+        if self._halted_by is not None:
+            self.halt(self._halted_by)
+            return
+        if self._deadline is None:
+            self._deadline = time.monotonic() + RERUN_SECONDS
+        again = not self._position.apply(stale.news, flight.needs)
+        self._queue.take_back(flight.batch)
+        limit = len(flight.batch.writes)
+        self._queue.dispatch(partial(self._send, again=again), limit, self._deadline)
+
+    def _failed(self, flight: _Flight, error: BaseException) -> None:
+        self._flight = None
+        if isinstance(error, Refusal):
+            error = error.error
+        elif not isinstance(error, LocalSyncError):
+            raise error
+        if self._halted_by is not None:
+            self.halt(self._halted_by)
+            return
+        writes = flight.batch.writes
+        concerns_them_all = isinstance(error, LockTimeoutError | ConnectionClosedError)
+        if len(writes) > 1 and not concerns_them_all:
+            self._alone = len(writes)
+            self._queue.take_back(flight.batch)
+            self._send_soon()
+            return
+        if isinstance(error, ConnectionClosedError):
+            self._engine.shut(error.reason)
+        self._queue.withdraw(writes, error)
+        self._go_on()
+
+    def _stored(self, flight: _Flight, stored: Stored) -> None:
+        """First what others did before the commit, and then the commit: each an event of its own,
+        so that no fault in the first can hide the second."""
+        report = partial(self._event, partial(self._report, flight, stored))
+        try:
+            is_current = self._apply_earlier_news(flight, stored)
+        except BaseException:  # as when a listener meets Ctrl-C
+            self._engine.home.loop.call_soon(report, context=self._context)
+            raise
+        if is_current:
+            report()
+        else:  # all collections must show one point in the commit order
+            catching_up = self._engine.home.spawn(self._catch_up(), Context())
+            catching_up.add_done_callback(lambda _: report(), context=self._context)
+
+    def _apply_earlier_news(self, flight: _Flight, stored: Stored) -> bool:
+        """False if it was not enough, and another read can mend that."""
+        news = stored.news
+        if news.head == news.request.cursor and not news.stores:
+            return True
+        if self._handles.forks.forked:
+            return True
+        try:
+            with self._engine.publisher:
+                is_applied = self._position.apply(news, flight.needs)
+        except ConnectionClosedError:
+            return True
+        return is_applied or self._engine.closure.reason is not None
+
+    async def _catch_up(self) -> None:
+        try:
+            await self._reads.refresh(Needs(), "urgent")
+        except LocalSyncError:
+            pass  # the commit is reported all the same, and the follower says what is wrong
+        except Exception as fault:
+            self._engine.publisher.report_fault(fault)
+
+    def _report(self, flight: _Flight, stored: Stored) -> None:
+        flight.reporting = True
+        overtaken = self._position.pass_own_commit(stored, flight.batch.replacement)
+        self._queue.commit(flight.batch, overtaken=overtaken)
+        self._flight = None
+        if stored.fault is not None:
+            raise stored.fault
+        self._go_on()
+
+    def _go_on(self) -> None:
+        """Callers resume first, so that the writes that they make next share one commit."""
+        self._alone = max(0, self._alone - 1)
+        if self._queue.admitted:
+            self._send_soon()
+        else:
+            self.idle.set()

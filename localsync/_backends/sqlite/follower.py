@@ -1,0 +1,121 @@
+"""Keeps a connection current, and notices when it must close."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from localsync._backends.engine import Engine
+from localsync._backends.sqlite.handles import Handles
+from localsync._backends.sqlite.reads import Reads
+from localsync._errors import ConnectionClosedError, StorageError
+from localsync._log import log
+from localsync._platform.doorbell import ATTENTION, Doorbell
+from localsync._state.backend import Needs
+from localsync._state.collection import CollectionState
+
+# A regular look covers lost rings, plain SQLite tools and removed files. With no doorbell it is
+# all there is.
+_LOOK_EVERY = 1.0
+_LOOK_EVERY_WITHOUT_BELL = 0.05
+_PATIENCE_WHILE_WRITING = 0.02
+
+
+class Follower:
+    def __init__(
+        self, handles: Handles, engine: Engine, reads: Reads, no_commit: asyncio.Event
+    ) -> None:
+        """`no_commit` is set while this connection has none under way."""
+        self._handles = handles
+        self._engine = engine
+        self._reads = reads
+        self._no_commit = no_commit
+        self._behind = asyncio.Event()
+        self._summoned = asyncio.Event()
+        self._stalled: list[CollectionState] = []
+        """The collections that are in error only because a catch-up failed."""
+
+    async def run(self) -> None:
+        """Follow until the connection closes."""
+        loop = self._engine.home.loop
+        bell = self._handles.bell
+        if bell is None:
+            await self._follow(_LOOK_EVERY_WITHOUT_BELL)
+            return
+        descriptor = bell.fileno()
+        loop.add_reader(descriptor, self._rung, bell)
+        try:
+            await self._follow(_LOOK_EVERY)
+        finally:
+            if not self._handles.forks.forked:  # a child shares its parent's selector
+                loop.remove_reader(descriptor)
+
+    async def _follow(self, interval: float) -> None:
+        # Not anyio's group, whose tasks warn if the loop ends before they start.
+        async with asyncio.TaskGroup() as group:
+            catching_up = group.create_task(self._repeat(self._catch_up))
+            looking = group.create_task(self._repeat(lambda: self._look(interval)))
+            await self._engine.closure.begun.wait()
+            catching_up.cancel()
+            looking.cancel()
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            while self._engine.closure.reason is None:
+                await step()
+        except ConnectionClosedError:
+            pass
+        except Exception as fault:
+            self._report(fault)
+
+    def _rung(self, bell: Doorbell) -> None:
+        if self._handles.forks.forked:
+            return
+        self._behind.set()
+        try:
+            if ATTENTION in bell.answer():
+                self._summoned.set()
+        except Exception as fault:
+            self._report(fault)
+
+    def _report(self, fault: Exception) -> None:
+        if not self._handles.forks.forked:
+            self._engine.publisher.report_fault(fault)
+
+    async def _look(self, interval: float) -> None:
+        with anyio.move_on_after(interval):
+            await self._summoned.wait()
+        self._summoned.clear()
+        try:
+            await self._reads.close_if_due()
+        except StorageError as error:
+            log.warning("cannot check on %s: %s", self._handles.paths.path, error)
+        self._behind.set()
+
+    async def _catch_up(self) -> None:
+        await self._behind.wait()
+        await self._let_commits_pass()
+        self._behind.clear()
+        try:
+            await self._reads.refresh(Needs(), "catch-up", then=self._resume)
+        except StorageError as error:
+            self._stall(error)
+
+    async def _let_commits_pass(self) -> None:
+        """Each commit brings the news too, so a connection that is busy writing reads seldom."""
+        if self._no_commit.is_set():
+            return
+        with anyio.move_on_after(_PATIENCE_WHILE_WRITING):
+            while not self._no_commit.is_set():
+                await self._no_commit.wait()
+
+    def _stall(self, error: StorageError) -> None:
+        """The collections are no longer current, and say so until a catch-up succeeds."""
+        with self._engine.publisher:
+            for state in self._engine.collections.values():
+                if state.status.phase == "ready" and state.happen("fail", error):
+                    self._stalled.append(state)
+
+    def _resume(self) -> None:
+        while self._stalled:
+            self._stalled.pop().happen("ready")

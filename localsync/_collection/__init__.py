@@ -1,1 +1,0 @@
-"""Committed rows and pending writes, status, listeners and sources. No files."""

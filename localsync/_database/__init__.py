@@ -1,1 +1,0 @@
-"""Connect, close, upgrade and delete: joins collections to storage and coordination."""

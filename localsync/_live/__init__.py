@@ -1,0 +1,1 @@
+"""Running queries, and the subsets of their stores that on-demand ones keep."""

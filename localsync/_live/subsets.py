@@ -1,0 +1,202 @@
+"""The source of a query on an on-demand collection: the matching rows, read from storage.
+
+The rows come from a snapshot, while the collection moves on. A key that changes meanwhile is
+journalled, and memory's version of it counts, so nothing falls between the snapshot and the log.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import Context
+from typing import Protocol
+
+from localsync._errors import ConnectionClosedError
+from localsync._query.prefix import Prefix
+from localsync._query.ranks import Rank
+from localsync._query.sources import Head, Plan
+from localsync._state.backend import SearchableBackend
+from localsync._state.collection import CollectionState
+from localsync._values.keys import Key
+from localsync._values.records import Record
+
+_PAGE = 500  # rows decided between two turns of the event loop
+
+
+class Consumer(Protocol):
+    """The query that a subset feeds."""
+
+    def settle(self) -> None:
+        """It has passed rows on, or is ready again."""
+
+    def fall_behind(self) -> None:
+        """It must read storage again, and is not ready until it has."""
+
+    def fail(self, error: Exception) -> None: ...
+
+
+class Subset:
+    """One that `follows` holds its rows in the collection, and stays current until it is closed.
+
+    Any other gives the rows of one moment, and keeps only what a `limit` must compare.
+    """
+
+    def __init__(
+        self,
+        state: CollectionState,
+        backend: SearchableBackend,
+        head: Head,
+        consumer: Consumer,
+        *,
+        follows: bool,
+    ) -> None:
+        self._state = state
+        self._rows = state.rows
+        self._backend = backend
+        self.head = head
+        self._consumer = consumer
+        self._follows = follows
+        self.prefix = Prefix(head.need, keeper=state.rows if follows else None)
+        self.plan = Plan(None, 0)
+        self.ready = False
+        """False while its rows are on their way."""
+        self._leave: Callable[[], None] | None = None
+        self._reload: asyncio.Task[None] | None = None
+
+    async def load(self, *, explain: bool) -> None:
+        if self._reload is not None:
+            await asyncio.wait([self._reload])
+        if not self.ready:
+            await self._backend.define(self._state)
+            await self._fill(explain)
+
+    def close(self) -> None:
+        self.ready = False
+        self._state.audience.searches.pop(self, None)
+        if self._reload is not None:
+            self._reload.cancel()
+        if self._leave is not None:
+            self._leave()
+            self._leave = None
+            with self._state.publisher:
+                self.prefix.clear()
+
+    # What the collection tells it
+
+    def hear(self, records: Mapping[Key, Record | None]) -> None:
+        prefix = self.prefix
+        prefix.update(records, self.head.matches(self._state.codec, records))
+        if prefix.is_short():
+            self.restart()
+        elif prefix.is_long():
+            rank, _, _ = prefix.last_to_keep()
+            prefix.cut_back(rank)
+
+    def settle(self) -> None:
+        self._consumer.settle()
+
+    def restart(self) -> None:
+        """One that is not ready is reading already, and looks at the end for what it missed."""
+        if self.ready and self._follows:
+            self.ready = False
+            self._consumer.fall_behind()
+            self._reload = self._state.home.spawn(self._fill_again(), Context())
+
+    # Reading storage
+
+    async def _fill_again(self) -> None:
+        try:
+            await self._fill(explain=False)
+            with self._state.publisher:
+                self._consumer.settle()
+        except ConnectionClosedError:
+            pass  # the collection's end tells the query
+        except Exception as error:
+            self._consumer.fail(error)
+
+    async def _fill(self, explain: bool) -> None:
+        self._state.audience.searches[self] = None
+        want = self.head.need
+        if self._follows:
+            if self._leave is None:
+                self._leave = self.head.watch(self._rows.view, self)
+            if want is not None:
+                want = self.prefix.ample
+        while not await self._search(want, explain):
+            if want is not None:
+                want *= 2
+        self.ready = True
+
+    async def _search(self, want: int | None, explain: bool) -> bool:
+        """Read one snapshot, and tell whether that gave all the rows that the query can see.
+
+        It has not if the store was reset meanwhile, or too many rows have left the prefix since.
+        """
+        rows = self._rows
+        resets = rows.cache.resets
+        with self._state.publisher:
+            self.prefix.clear()
+            changed = rows.open_journal()
+        try:
+            is_whole = await self._read_pages(want, changed, explain)
+        finally:
+            with self._state.publisher:
+                rows.close_journal(changed)
+        if self._follows and rows.cache.resets != resets:
+            return False
+        return is_whole and not self.prefix.is_short()
+
+    async def _read_pages(self, want: int | None, changed: set[Key], explain: bool) -> bool:
+        rows = self._rows
+        resets = rows.cache.resets
+        size = _PAGE if want is None else min(max(want, 1), _PAGE)
+        examined = 0
+        newer: set[Key] | None = None
+        async with self._backend.select(self._state, self.head) as selection:
+            while not selection.done:
+                page = await selection.read(size)
+                examined += len(page)
+                self.prefix.note_cost(min(examined, _PAGE))
+                # Once one that does not follow has its moment, later changes mean nothing to it.
+                if rows.cache.resets != resets and (self._follows or newer is None):
+                    return False
+                with self._state.publisher:
+                    if newer is None:
+                        newer = self._take_what_is_newer(changed)
+                    self._take(page, newer)
+                    if want is not None and self._end_if_enough(want, selection.frontier()):
+                        selection.stop()
+                        want = None
+                    self._consumer.settle()
+                size = min(2 * size, _PAGE)
+            if explain:
+                self.plan = await selection.plan(examined)
+        return True
+
+    def _take_what_is_newer(self, changed: set[Key]) -> set[Key]:
+        """Pass on the rows for which memory counts. Give the keys to ignore in the snapshot."""
+        in_memory = {*changed, *self._rows.overlay.written}
+        self._hear_current(in_memory)
+        return changed if self._follows else in_memory
+
+    def _take(self, page: Mapping[Key, Record], newer: set[Key]) -> None:
+        if newer:
+            page = {key: record for key, record in page.items() if key not in newer}
+        if not self._follows:
+            self.hear(page)
+            return
+        # A row under a pending write is needed even if it does not show: the write may fail.
+        matches = self.head.matches(self._state.codec, page)
+        written = self._rows.overlay.written
+        self._rows.learn({key: page[key] for key in page if key in matches or key in written})
+        self._hear_current(matches)
+
+    def _hear_current(self, keys: Iterable[Key]) -> None:
+        records = self._rows.view.records
+        self.hear({key: records.get(key) for key in keys})
+
+    def _end_if_enough(self, want: int, frontier: Rank | None) -> bool:
+        """End the prefix at the search's frontier, if enough rows lie within that."""
+        prefix = self.prefix
+        if frontier is None or not prefix.has_within(frontier, want):
+            return False
+        prefix.end_at(frontier if prefix.frontier is None else min(frontier, prefix.frontier))
+        return True

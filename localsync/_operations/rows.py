@@ -1,0 +1,160 @@
+"""Each kind of write, as an operation. Its arguments are checked and copied when it is made.
+
+A collection that was opened with no `key=` before its store existed assumes the key "id". If
+another process then makes the store with other key fields, the codec is given those, and an
+operation that was made earlier works its keys out again.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from localsync._errors import DuplicateKeyError, KeyNotFoundError
+from localsync._operations.pinning import pin
+from localsync._operations.store import Operation, Outcome, Store, no_result
+from localsync._values.codec import Fault, decode
+from localsync._values.drafts import Edit, call_sync, check_edit, check_sync
+from localsync._values.keys import Key
+from localsync._values.records import Record, RowCodec, each_row
+
+
+def put(codec: RowCodec, row: object, *, overwrite: bool) -> tuple[Key, Operation]:
+    key_fields = codec.key
+    first_key, record = codec.encode(row)
+
+    def operation(store: Store) -> Outcome:
+        key = first_key if key_fields is codec.key else _key_of(codec, record)
+        if not overwrite and store.read(key, guess=True) is not None:
+            raise DuplicateKeyError(f"{codec.describe(key)} is taken; use put() to overwrite it")
+        store.write({key: record})
+        return partial(codec.read, key, record)
+
+    return first_key, operation
+
+
+def put_many(codec: RowCodec, rows: Iterable[object]) -> Operation:
+    key_fields = codec.key
+    # Two lists, since a pair kept for each row would keep the garbage collector busy.
+    keys: list[Key] = []
+    records: list[Record] = []
+    for key, record in map(codec.encode, each_row(rows)):
+        keys.append(key)
+        records.append(record)
+
+    def operation(store: Store) -> Outcome:
+        if key_fields is codec.key:
+            store.write(dict(zip(keys, records, strict=True)))
+        else:
+            store.write(_keyed_again(codec, records))
+        return no_result
+
+    return operation
+
+
+def update(codec: RowCodec, key: Key, edit: Edit[Any], default: object) -> Operation:
+    check_edit(edit)
+    edit = codec.freeze(key, edit) if isinstance(edit, Mapping) else pin(edit)
+    fallback = None if default is None else _default_record(codec, key, default)
+
+    def operation(store: Store) -> Outcome:
+        record = store.read(key)
+        if record is None:
+            if store.is_missing_from_memory(key):
+                return no_result  # go on, so that one run finds all the rows that must be fetched
+            record = fallback
+        if record is None:
+            raise KeyNotFoundError(f"{codec.describe(key)} has no row; insert it, or pass default=")
+        record = codec.edit(key, record, edit)
+        store.write({key: record})
+        return partial(codec.read, key, record)
+
+    return operation
+
+
+def delete(codec: RowCodec, key: Key, *, missing_ok: bool) -> Operation:
+    def operation(store: Store) -> Outcome:
+        is_absent = store.read(key) is None and not store.is_missing_from_memory(key)
+        if is_absent and not missing_ok:
+            raise KeyNotFoundError(
+                f"{codec.describe(key)} has no row; pass missing_ok=True if that is fine"
+            )
+        store.write({key: None})
+        return no_result
+
+    return operation
+
+
+def replacement(codec: RowCodec, rows: Iterable[object]) -> dict[Key, Record]:
+    """The whole new content of a store."""
+    records: dict[Key, Record] = {}
+    for key, record in map(codec.encode, each_row(rows)):
+        if key in records:
+            raise DuplicateKeyError(f"{codec.describe(key)} is given twice; keep one of the rows")
+        records[key] = record
+    return records
+
+
+def replace_row_by_row(codec: RowCodec, records: Mapping[Key, Record]) -> Operation:
+    """A replacement inside a transaction, whose later reads must see it."""
+    key_fields = codec.key
+
+    def operation(store: Store) -> Outcome:
+        new = records if key_fields is codec.key else _keyed_again(codec, records.values())
+        store.write({**dict.fromkeys(store.scan_keys()), **new})
+        return no_result
+
+    return operation
+
+
+def check_replacement(codec: RowCodec, records: Mapping[Key, Record]) -> Operation:
+    """All there is to run of a replacement that goes to storage as a whole."""
+    key_fields = codec.key
+
+    def operation(store: Store) -> Outcome:
+        if records and key_fields is not codec.key:
+            raise ValueError(
+                f"store {codec.store!r} was just made elsewhere, with the key {codec.key!r}; "
+                "nothing was stored, so write the rows again"
+            )
+        return no_result
+
+    return operation
+
+
+def visit(store: Store) -> Outcome:
+    """An operation that does nothing. Committing it makes the store and its indexes."""
+    return no_result
+
+
+def transaction(body: Callable[[], object]) -> Callable[[], Outcome]:
+    """It is given no store: the writes and reads inside it find their own."""
+    check_sync(body, "a transaction must be a plain function")
+    pinned = pin(body)
+
+    def run() -> Outcome:
+        result = call_sync(pinned)
+        return lambda: result
+
+    return run
+
+
+def _default_record(codec: RowCodec, key: Key, default: object) -> Record:
+    """The row to edit where there is none. A dict may leave its key out."""
+    if isinstance(default, dict):
+        if isinstance(codec.key, str):
+            default = {codec.key: key} | default
+        else:
+            default = dict(zip(codec.key, key, strict=True)) | default
+    its_key, record = codec.encode(default)
+    if its_key != key:
+        raise codec.error(key, Fault(f"given as the default has the key {its_key!r}"))
+    return record
+
+
+def _keyed_again(codec: RowCodec, records: Iterable[Record]) -> dict[Key, Record]:
+    return {_key_of(codec, record): record for record in records}
+
+
+def _key_of(codec: RowCodec, record: Record) -> Key:
+    key, _ = codec.encode(decode(record.text))
+    return key

@@ -1,0 +1,1 @@
+"""One collection: its rows, its status and its listeners; and what a connection's share."""

@@ -1,0 +1,119 @@
+"""What a collection needs of whatever feeds and stores it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from localsync._query.ranks import Rank
+from localsync._query.sources import Head, Plan
+from localsync._state.collection import CollectionState
+from localsync._state.overlay import TOP
+from localsync._values.keys import Key
+from localsync._values.records import Record
+
+
+@dataclass(slots=True)
+class Needs:
+    """What memory lacks: some rows of some collections, and others whole."""
+
+    keys: dict[CollectionState, Collection[Key]] = field(default_factory=dict)
+    whole: set[CollectionState] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.keys or self.whole)
+
+    def add_unknown(self, state: CollectionState, keys: Collection[Key]) -> None:
+        cache = state.rows.cache
+        if cache.complete:
+            return
+        unknown = [key for key in keys if key not in cache.records]
+        if unknown:
+            self.keys[state] = unknown
+
+    def unmet(self) -> Needs:
+        """The part that memory still lacks."""
+        needs = Needs(whole={state for state in self.whole if not state.rows.cache.complete})
+        for state, keys in self.keys.items():
+            needs.add_unknown(state, keys)
+        return needs
+
+
+class Selection(Protocol):
+    """A query's candidates in one snapshot. After the first `read` the collection is no older."""
+
+    @property
+    def done(self) -> bool: ...
+
+    async def read(self, size: int) -> dict[Key, Record]: ...
+
+    def frontier(self) -> Rank | None:
+        """The rank up to which every match will have come, after `stop` and the reads left."""
+
+    def stop(self) -> None: ...
+
+    async def plan(self, examined: int) -> Plan: ...
+
+
+class Backend(Protocol):
+    async def load(self, state: CollectionState) -> None:
+        """Feed a collection that has started, and make it ready or say why not."""
+
+    def retry(self, state: CollectionState) -> None:
+        """Inside an event: someone awaits a collection that is in error."""
+
+    async def refresh(
+        self, needs: Needs, then: Callable[[], object] | None = None, *, urgent: bool = False
+    ) -> None:
+        """Catch up, bring in what is needed, and call `then` in that same event.
+
+        What is `urgent` holds up a write, and so must not wait for queries.
+        """
+
+    async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
+        """The committed rows."""
+
+    def halt(self, error: Exception) -> None:
+        """Inside an event, after a fault: store nothing more, and give each write its outcome."""
+
+
+class SearchableBackend(Backend, Protocol):
+    """One whose collections can be on-demand."""
+
+    async def define(self, state: CollectionState) -> None:
+        """Make the store and its declared indexes."""
+
+    def select(self, state: CollectionState, head: Head) -> AbstractAsyncContextManager[Selection]:
+        """Search the store."""
+
+
+async def fetch(state: CollectionState, backend: Backend, key: Key) -> Record | None:
+    """One row of a collection that is ready."""
+    if not state.on_demand:
+        return state.rows.view.records.get(key)
+    found: list[Record | None] = []
+
+    def take() -> None:  # before the event ends, and the row is let go
+        found.append(state.rows.beneath(TOP, key))
+
+    await backend.refresh(Needs({state: [key]}), then=take)
+    state.check_open()
+    return found[0]
+
+
+async def preload(state: CollectionState, backend: Backend) -> None:
+    """Start a collection or try it again, and wait until it is ready."""
+    state.check_open()
+    if state.status.phase == "idle":
+        with state.publisher:
+            state.start()
+    elif state.status.phase == "error":
+        with state.publisher:
+            backend.retry(state)
+    while state.status.shown == "loading":
+        await state.next_publication()
+    state.check_open()
+    if state.status.error is not None:
+        raise state.status.error

@@ -1,0 +1,158 @@
+"""The pending writes to one collection, as layers in the order in which they will commit.
+
+They are indexed by key. So finding what a write sees beneath it, or which writes are built on it,
+costs by the keys that it uses, however many other writes are pending.
+"""
+
+import random
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from operator import attrgetter
+from typing import Protocol, TypeAlias
+
+from localsync._values.keys import Key
+from localsync._values.records import Record
+
+Changes: TypeAlias = Mapping[Key, Record | None]
+"""Rows by key, with None for "no row"."""
+
+TOP = 2**62
+"""An order above that of any layer."""
+
+new_mark = partial(random.Random().getrandbits, 62)
+"""A number that stands for some rows. The marks of the committed rows and of some layers, joined by
+`^`, are a *fingerprint*: the same one means the same rows, so a scan need not be compared."""
+
+_order = attrgetter("order")
+
+
+class Layer(Protocol):
+    """What one pending write did to this collection. It does not change while it is laid."""
+
+    order: int
+    mark: int
+    reads: dict[Key, Record | None]
+    """Every key that it wrote is among these."""
+    writes: dict[Key, Record | None]
+    scanned: bool
+    """Whether it read the collection as a whole, and so depends on every row."""
+
+
+class _Stacks(dict[Key, list[Layer]]):
+    """For each key, some layers in order."""
+
+    def add(self, keys: Iterable[Key], layer: Layer) -> None:
+        # Keys with only this layer share one list, or a large write would make one for each row.
+        # So a list of one is never changed.
+        alone = [layer]
+        for key in keys:
+            stack = self.setdefault(key, alone)
+            if stack is not alone:
+                if len(stack) == 1:
+                    stack = self[key] = stack.copy()
+                insort(stack, layer, key=_order)
+
+    def remove(self, keys: Iterable[Key], layer: Layer) -> None:
+        for key in keys:
+            stack = self[key]
+            if len(stack) == 1:
+                del self[key]
+            else:
+                _remove(stack, layer)
+
+
+class Overlay:
+    def __init__(self) -> None:
+        self._layers: list[Layer] = []
+        self._scanners: list[Layer] = []
+        self._writers = _Stacks()
+        self._readers = _Stacks()
+        """Under each key, the layers that read it and did not write it."""
+        self.written = self._writers.keys()
+        """The keys that have a pending write."""
+        self.horizon = TOP
+        """Layers above this order are out of sight, while a write below them scans."""
+        self.mark = 0
+        """The joined marks of the layers in sight that write anything."""
+
+    def add(self, layer: Layer) -> None:
+        insort(self._layers, layer, key=_order)
+        if layer.scanned:
+            insort(self._scanners, layer, key=_order)
+        if len(layer.reads) > len(layer.writes):
+            self._readers.add(layer.reads.keys() - layer.writes.keys(), layer)
+        if layer.writes:
+            self._writers.add(layer.writes, layer)
+            if layer.order <= self.horizon:
+                self.mark ^= layer.mark
+
+    def remove(self, layer: Layer) -> None:
+        _remove(self._layers, layer)
+        if layer.scanned:
+            _remove(self._scanners, layer)
+        if len(layer.reads) > len(layer.writes):
+            self._readers.remove(layer.reads.keys() - layer.writes.keys(), layer)
+        if layer.writes:
+            self._writers.remove(layer.writes, layer)
+            if layer.order <= self.horizon:
+                self.mark ^= layer.mark
+
+    def move_horizon(self, horizon: int) -> list[Key]:
+        """Give the keys of the layers that come into sight, or go out of it."""
+        low, high = sorted((self.horizon, horizon))
+        self.horizon = horizon
+        keys: list[Key] = []
+        for layer in _between(self._layers, low, high):
+            if layer.writes:
+                self.mark ^= layer.mark
+                keys += layer.writes
+        return keys
+
+    def mark_before(self, order: int) -> int:
+        mark = 0
+        for layer in _between(self._layers, 0, order - 1):
+            if layer.writes:
+                mark ^= layer.mark
+        return mark
+
+    def has(self, layer: Layer) -> bool:
+        return _last_before(self._layers, layer.order + 1) is layer
+
+    def is_on_top(self, layer: Layer) -> bool:
+        return layer is self._layers[-1] and layer.order <= self.horizon
+
+    def last_before(self, order: int) -> Layer | None:
+        return _last_before(self._layers, order)
+
+    def last_writer_before(self, order: int, key: Key) -> Layer | None:
+        stack = self._writers.get(key)
+        return None if stack is None else _last_before(stack, order)
+
+    def readers_after(self, order: int, key: Key) -> Iterator[Layer]:
+        """The layers that see this key as it is at `order`: up to the next that writes it."""
+        writers = self._writers.get(key, [])
+        position = bisect_right(writers, order, key=_order)
+        end = TOP
+        if position < len(writers):
+            end = writers[position].order
+            yield writers[position]
+        yield from _between(self._readers.get(key, []), order, end)
+
+    def scanners_after(self, order: int) -> list[Layer]:
+        return _between(self._scanners, order, TOP)
+
+
+def _remove(layers: list[Layer], layer: Layer) -> None:
+    position = bisect_left(layers, layer.order, key=_order)
+    assert layers[position] is layer
+    del layers[position]
+
+
+def _last_before(layers: list[Layer], order: int) -> Layer | None:
+    position = bisect_left(layers, order, key=_order)
+    return layers[position - 1] if position else None
+
+
+def _between(layers: list[Layer], above: int, up_to: int) -> list[Layer]:
+    return layers[bisect_right(layers, above, key=_order) : bisect_right(layers, up_to, key=_order)]

@@ -1,0 +1,94 @@
+"""Writes that share a commit, and what they add up to."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from localsync._state.backend import Needs
+from localsync._state.collection import CollectionState
+from localsync._values.keys import Key
+from localsync._values.records import Record, same
+from localsync._writes.pending import PendingWrite
+from localsync._writes.touch import Touch
+
+
+@dataclass(slots=True)
+class Effect:
+    """What a batch does to one collection, and what it depends on there."""
+
+    fingerprint: int
+    """Of the committed rows with `layers` on top."""
+    layers: list[Touch] = field(default_factory=list)
+    reads: dict[Key, Record | None] = field(default_factory=dict)
+    """The committed rows, as it takes them to be."""
+    writes: dict[Key, Record | None] = field(default_factory=dict)
+    scanned: bool = False
+    wanted_whole: bool = False
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.writes: list[PendingWrite] = []
+        self.effects: dict[CollectionState, Effect] = {}
+        self.lacks_rows = False
+        """Whether it cannot be stored as it is, and only asks for what it `needs`."""
+
+    def fingerprint(self, state: CollectionState) -> int:
+        """Of what lies beneath the next write to be added."""
+        effect = self.effects.get(state)
+        return state.rows.cache.mark if effect is None else effect.fingerprint
+
+    def add(self, write: PendingWrite) -> None:
+        """The write must hold on top of the batch so far."""
+        self.writes.append(write)
+        prediction = write.prediction
+        self.lacks_rows |= prediction.blind
+        for state, touch in prediction.touches.items():
+            effect = self.effects.get(state)
+            if effect is None:
+                effect = self.effects[state] = Effect(state.rows.cache.mark)
+            self._add_reads(effect, touch)
+            effect.layers.append(touch)
+            if touch.scanned:
+                effect.scanned = True
+                effect.wanted_whole |= prediction.blind
+            if touch.writes:
+                effect.writes.update(touch.writes)
+                effect.fingerprint ^= touch.mark
+
+    @property
+    def replacement(self) -> tuple[CollectionState, Mapping[Key, Record]] | None:
+        """The store that it replaces, and the new rows."""
+        first = self.writes[0]
+        if first.owner is None or first.replacement is None or first.prediction.error is not None:
+            return None
+        return first.owner, first.replacement
+
+    def needs(self) -> Needs:
+        needs = Needs()
+        for state, effect in self.effects.items():
+            if effect.wanted_whole and not state.rows.cache.complete:
+                needs.whole.add(state)
+            else:
+                needs.add_unknown(state, effect.reads)
+        return needs
+
+    def _add_reads(self, effect: Effect, touch: Touch) -> None:
+        if not effect.reads:
+            effect.reads.update(touch.reads)
+            return
+        for key, seen in touch.reads.items():
+            first_seen = effect.reads.setdefault(key, seen)
+            if first_seen is not seen and key not in effect.writes and not same(first_seen, seen):
+                # Two writes assume different things of a row that memory lacks, and storage would
+                # check only the first.
+                self.lacks_rows = True
+
+
+def next_to_share_a_commit(writes: Iterable[PendingWrite]) -> Iterator[PendingWrite]:
+    """A `clear` or a `replace` commits alone, so a batch ends before one, or is one."""
+    for position, write in enumerate(writes):
+        if write.replacement is not None:
+            if position == 0:
+                yield write
+            return
+        yield write

@@ -1,0 +1,127 @@
+"""One run of a write's function, and the record of what it read and wrote.
+
+Nothing that it writes is shown until it has ended and is laid on its collections.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from localsync._operations.store import Outcome, no_result
+from localsync._state.backend import Needs
+from localsync._state.collection import CollectionState
+from localsync._writes.touch import Touch
+
+Work: TypeAlias = Callable[["Prediction"], Outcome]
+"""All that a write does: an operation on one collection, or a transaction."""
+
+
+class Prediction:
+    __slots__ = (
+        "_order",
+        "blind",
+        "error",
+        "inner",
+        "outcome",
+        "run_number",
+        "touches",
+    )
+
+    def __init__(self, order: int, run_number: int) -> None:
+        self._order = order
+        self.run_number = run_number
+        self.touches: dict[CollectionState, Touch] = {}
+        self.blind = False
+        self.outcome: Outcome = no_result
+        self.error: BaseException | None = None
+        self.inner: list[tuple[object, Outcome] | None] = []
+        """The label and outcome of each write made inside; None for one that was undone."""
+
+    # While it runs
+
+    def run(self, work: Work) -> None:
+        try:
+            self.outcome = work(self)
+        except BaseException as error:
+            self.error = error
+        for touch in self.touches.values():
+            self.blind |= touch.blind
+        if self.blind or self.error is not None:
+            self._discard_writes()
+
+    def touch(self, state: CollectionState) -> Touch:
+        touch = self.touches.get(state)
+        if touch is None:
+            # A collection that is closing takes no new write, and waits for the reruns of the old.
+            if state.close_calls and (self.run_number == 0 or state.status.phase == "closed"):
+                raise state.why_closed()
+            if state.status.phase == "idle":
+                state.start()
+            touch = self.touches[state] = Touch(state.rows, self._order, self.run_number)
+        return touch
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undo what is written inside if it raises, since the error may be caught."""
+        savepoints = {touch: touch.savepoint() for touch in self.touches.values()}
+        writes_before = len(self.inner)
+        try:
+            yield
+        except BaseException:
+            for touch in self.touches.values():
+                if touch in savepoints:
+                    touch.roll_back(savepoints[touch])
+                else:
+                    touch.discard_writes()
+            undone = len(self.inner) - writes_before
+            self.inner[writes_before:] = [None] * undone
+            raise
+
+    # After it has run, and before it is laid
+
+    def fail(self, error: Exception) -> None:
+        self.error = error
+        self._discard_writes()
+
+    def drop_reorderings(self) -> None:
+        """Leave alone each row whose fields this would only put in another order."""
+        for state, touch in self.touches.items():
+            for key, new in list(touch.writes.items()):
+                old = touch.reads[key]
+                if old is not None and new is not None and state.codec.reordered(key, old, new):
+                    touch.write({key: old})
+
+    # Its layers
+
+    def lay(self, order: int) -> None:
+        for state, touch in self.touches.items():
+            touch.order = order
+            state.rows.lay(touch)
+
+    def lift(self) -> None:
+        for state, touch in self.touches.items():
+            state.rows.lift(touch)
+
+    def move(self, order: int) -> None:
+        for state, touch in self.touches.items():
+            state.rows.move(touch, order)
+
+    # What it found
+
+    @property
+    def changes_something(self) -> bool:
+        return any(touch.writes for touch in self.touches.values())
+
+    def needs(self) -> Needs:
+        """What it read, and memory lacks."""
+        needs = Needs()
+        for state, touch in self.touches.items():
+            if self.blind and touch.scanned and not state.rows.cache.complete:
+                needs.whole.add(state)
+            else:
+                needs.add_unknown(state, touch.reads)
+        return needs
+
+    def _discard_writes(self) -> None:
+        for touch in self.touches.values():
+            touch.discard_writes()

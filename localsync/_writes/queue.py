@@ -1,0 +1,296 @@
+"""The pending writes of one connection, from their calls to their outcomes.
+
+Every method runs inside an event and none awaits, so closure is a moment that no write slips past.
+The queue stores nothing itself. It tells its backend when writes are admitted; the backend takes a
+batch with `dispatch`, and reports with `commit`, `take_back` or `withdraw`.
+
+Each undecided write has an *order*, by which its layers lie on its collections: the admitted ones
+in the order of their admission, and above them the others in the order of their calls.
+"""
+
+import asyncio
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+from localsync._errors import AlreadyCommittedError, LocalSyncError
+from localsync._state.closure import Closure
+from localsync._state.collection import AnyHandler, CollectionState
+from localsync._state.overlay import TOP
+from localsync._state.publisher import Publisher
+from localsync._values.keys import Key
+from localsync._values.records import Record
+from localsync._writes.batch import Batch, next_to_share_a_commit
+from localsync._writes.failures import Failures
+from localsync._writes.lines import Lines
+from localsync._writes.pending import DECIDED, NOT_ADMITTED, PendingWrite
+from localsync._writes.prediction import Work
+from localsync._writes.rebase import Rebase, is_stale
+
+_NOT_ADMITTED_FROM = TOP // 2
+
+
+class WriteQueue:
+    def __init__(
+        self, publisher: Publisher, closure: Closure, commit_soon: Callable[[], None] | None
+    ) -> None:
+        """With no `commit_soon` nothing is stored, and a write shows until its handler ends."""
+        self._publisher = publisher
+        self._closure = closure
+        self._commit_soon = commit_soon
+        self._next_number = itertools.count(1).__next__
+        self._by_order: dict[int, PendingWrite] = {}
+        """The undecided writes."""
+        self.admitted: deque[PendingWrite] = deque()
+        """The commit queue. The writes that are sent stay at its front until they are decided."""
+        self.lines = Lines()
+        self.unsettled: dict[PendingWrite, None] = {}
+        self.failures = Failures()
+
+    @property
+    def stores_writes(self) -> bool:
+        return self._commit_soon is not None
+
+    # From the call to the commit queue
+
+    def add(
+        self,
+        work: Work,
+        owner: CollectionState | None,
+        handler: AnyHandler | None,
+        replacement: Mapping[Key, Record] | None,
+        *,
+        overtake: bool,
+    ) -> PendingWrite:
+        """Predict a write, show it, and admit it or put it in line.
+
+        One that is interrupted, as by Ctrl-C, is left out, and comes back with that as its error.
+        """
+        serial = self._next_number()
+        order = _NOT_ADMITTED_FROM + serial
+        write = PendingWrite(self._publisher, serial, order, work, owner, handler, replacement)
+        prediction = write.run()
+        if prediction.error is not None and not isinstance(prediction.error, Exception):
+            write.release_rows()
+            write.error = prediction.error
+            return write
+        write.collections = tuple(prediction.touches)
+        self.unsettled[write] = None
+        if handler is None and (overtake or not self.lines.would_wait(write)):
+            self._admit(write)
+        else:
+            self._by_order[write.order] = write
+            self.lines.join(write)
+        prediction.lay(write.order)
+        return write
+
+    def ahead_of(self, write: PendingWrite) -> PendingWrite | None:
+        """An undecided write that comes just before this one in a collection that it uses."""
+        for state in write.prediction.touches:
+            layer = state.rows.overlay.last_before(write.order)
+            if layer is not None:
+                return self._by_order[layer.order]
+        return None
+
+    def revalidate(self, write: PendingWrite) -> None:
+        """Run a write again if it is stale, before its handler is asked."""
+
+        def fingerprint_beneath(state: CollectionState) -> int:
+            return state.rows.fingerprint_beneath(write.prediction.touches[state])
+
+        if write.phase == "deciding" and is_stale(write, fingerprint_beneath):
+            rebase = Rebase(self._by_order)
+            rebase.rerun(write, vet=True)
+            rebase.finish()
+
+    def approve(self, write: PendingWrite) -> None:
+        if write.phase == "deciding" and self.stores_writes:
+            write.move("approve")
+            self._admit_those_ready([write])
+
+    def handler_ended(self, write: PendingWrite, error: BaseException | None) -> None:
+        """The handler returned or raised; or it was never asked, as the write changes nothing."""
+        write.handler_task = None
+        if write.phase not in NOT_ADMITTED:  # it finishes, whatever its handler does
+            write.handler_error = error
+            if write.phase == "decided":
+                self._settle(write)
+        elif error is not None:
+            self.withdraw([write], _as_failure(error))
+        elif write.review is None:
+            self.withdraw([write], write.prediction.error)
+        elif self.stores_writes:
+            self.approve(write)
+        else:
+            self.withdraw([write], None)
+            write.prediction = write.review.proposed  # what it approved is all that happened
+
+    def _admit_those_ready(self, candidates: Iterable[PendingWrite]) -> None:
+        """Admit the approved writes that are first in line in all their collections."""
+        waiting = deque(candidates)
+        while waiting and self._closure.reason is None:
+            write = waiting.popleft()
+            if write.phase == "approved" and self.lines.is_first(write):
+                waiting += self.lines.leave(write)
+                del self._by_order[write.order]
+                self._admit(write)
+                write.prediction.move(write.order)
+
+    def _admit(self, write: PendingWrite) -> None:
+        assert self._commit_soon is not None
+        write.move("admit")
+        write.order = self._next_number()
+        self._by_order[write.order] = write
+        self.admitted.append(write)
+        self._commit_soon()
+
+    # From the commit queue to the outcome
+
+    def dispatch(
+        self, store: Callable[[Batch], None], limit: int | None = None, deadline: float = math.inf
+    ) -> None:
+        """Hand the first admitted writes to `store`, having run the stale ones again.
+
+        The batch ends early rather than rerun another after the deadline, a `time.monotonic()`.
+        """
+        batch = Batch()
+        rebase = None
+        for write in next_to_share_a_commit(itertools.islice(self.admitted, limit)):
+            if is_stale(write, batch.fingerprint):
+                if batch.writes and time.monotonic() > deadline:
+                    break
+                rebase = rebase or Rebase(self._by_order)
+                rebase.rerun(write, vet=True)
+            write.move("send")
+            batch.add(write)
+        store(batch)
+        if rebase is not None:  # only now, as storage may have been holding its lock for the batch
+            rebase.finish(deadline)
+
+    def take_back(self, batch: Batch) -> None:
+        """It was not stored, and is to be tried again."""
+        for write in batch.writes:
+            write.move("take back")
+
+    def commit(self, batch: Batch, *, overtaken: bool = False) -> None:
+        """It is stored. If it was `overtaken`, newer news has brought its rows in already."""
+        for write in batch.writes:  # first, so that no fault below can make them seem failed
+            self._decide(write, write.prediction.error)
+            self.admitted.popleft()
+        for state, effect in batch.effects.items():
+            if overtaken:
+                for layer in effect.layers:
+                    state.rows.lift(layer)
+            else:
+                state.rows.commit(effect.layers, effect.writes)
+        for write in batch.writes:
+            self._conclude(write)
+
+    def withdraw(self, writes: Sequence[PendingWrite], error: BaseException | None) -> None:
+        """These store nothing. Their effects leave the view, and the writes built on them."""
+        now_first = []
+        for write in writes:
+            if write.phase in NOT_ADMITTED:
+                now_first += self.lines.leave(write)
+            else:
+                self.admitted.remove(write)
+            self._decide(write, error)
+            write.prediction.lift()
+        if error is not None:
+            rebase = Rebase(self._by_order)
+            for write in writes:
+                rebase.note_failure(write)
+            rebase.finish()
+        for write in writes:
+            self._conclude(write)
+        self._admit_those_ready(now_first)
+
+    def _decide(self, write: PendingWrite, error: BaseException | None) -> None:
+        write.move("decide")
+        write.error = error
+        del self._by_order[write.order]
+
+    def _conclude(self, write: PendingWrite) -> None:
+        """Its outcome shows in the rows now."""
+        write.release_rows()
+        if write.handler_task is None:
+            self._settle(write)
+        else:
+            write.wake()
+
+    def _settle(self, write: PendingWrite) -> None:
+        write.move("settle")
+        del self.unsettled[write]
+        if write.error is None and write.handler_error is not None:
+            write.error = _as_late_failure(write.handler_error)
+        write.wake()
+        if write.error is not None:
+            self.failures.add(write)
+
+    # The end
+
+    def refuse_those_not_admitted(self, error: Exception) -> None:
+        """The connection has closed. What is admitted goes on to its outcome."""
+        writes = list(self.lines.waiting)
+        for write in writes:
+            _cancel_handler(write)
+        self.withdraw(writes, error)
+
+    def abandon(
+        self,
+        error: Exception,
+        *,
+        stored: Collection[PendingWrite] = (),
+        in_storage: Collection[PendingWrite] = (),
+    ) -> None:
+        """After a fault: fail all that is not `stored`, or `in_storage` and yet to be reported.
+
+        The fault may have come in the middle of any method here. So this runs nothing again, goes
+        by each write's phase alone, and gives out the outcomes before it touches any row.
+        """
+        stored, spared = set(stored), set(in_storage)
+        writes = [write for write in self.unsettled if write not in spared]
+        self.admitted = deque(in_storage)
+        self._by_order = {write.order: write for write in in_storage}
+        for write in writes:
+            if write.phase in NOT_ADMITTED:
+                _cancel_handler(write)
+            if write.phase not in DECIDED:
+                write.move("decide")
+                write.error = write.prediction.error if write in stored else error
+            if write.handler_task is None:
+                self._settle(write)
+            write.wake()
+        self.lines = Lines()
+        for write in writes:
+            for state, touch in write.prediction.touches.items():
+                state.rows.salvage(touch, stored=write.error is None)
+
+
+def _cancel_handler(write: PendingWrite) -> None:
+    """Its caller does not wait for a handler that lingers after this."""
+    if write.handler_task is not None:
+        write.handler_task.cancel()
+        write.handler_task = None
+
+
+def _as_failure(error: BaseException) -> BaseException:
+    """A `CancelledError` would end the caller's task as if that had been cancelled."""
+    if not isinstance(error, asyncio.CancelledError):
+        return error
+    failure = LocalSyncError("the handler was cancelled; nothing was stored, so write again")
+    failure.__cause__ = error
+    return failure
+
+
+def _as_late_failure(error: BaseException) -> AlreadyCommittedError | None:
+    """What the caller of a stored write gets, when its handler ended in this."""
+    if isinstance(error, asyncio.CancelledError | KeyboardInterrupt | SystemExit):
+        return None
+    failure = AlreadyCommittedError(
+        f"the handler raised {error!r} after accepting the write, which is stored"
+    )
+    failure.__cause__ = error
+    return failure

@@ -1,0 +1,131 @@
+"""What one run of a write reads from one collection, and writes to it.
+
+A row that memory lacks reads as absent. For an insert or a put that guess is shown, and is checked
+under the write lock like any other read. Any other guess makes the run *blind*: it has no effect
+and no outcome, and only tells which rows to fetch.
+"""
+
+from collections.abc import Iterable
+
+from localsync._query.table import Table
+from localsync._state.overlay import Changes, new_mark
+from localsync._state.rows import CollectionRows
+from localsync._values.keys import Key
+from localsync._values.records import Record, same
+
+# A function that reads a new random key each time would be blind for ever. After this many runs
+# its guesses count, and it commits as soon as they are right.
+_BLIND_RUNS = 20
+
+
+class Touch:
+    """While the write runs, this is its `Store`. Afterwards it is its `Layer` in the overlay."""
+
+    __slots__ = (
+        "_base",
+        "_key_fields",
+        "_may_be_blind",
+        "_rows",
+        "_undo",
+        "blind",
+        "mark",
+        "order",
+        "reads",
+        "scanned",
+        "writes",
+    )
+
+    def __init__(self, rows: CollectionRows, order: int, run: int) -> None:
+        self._rows = rows
+        self._key_fields = rows.view.codec.key
+        self._may_be_blind = run < _BLIND_RUNS
+        self._undo: list[Changes] | None = None
+        self._base = rows.fingerprint if run == 0 else None
+        """The fingerprint of all that lay beneath it. A rerun pays for that only if it scans."""
+        self.order = order
+        self.mark = new_mark()
+        self.reads: dict[Key, Record | None] = {}
+        self.writes: dict[Key, Record | None] = {}
+        self.scanned = False
+        self.blind = False
+
+    def read(self, key: Key, *, guess: bool = False) -> Record | None:
+        if key in self.writes:
+            return self.writes[key]
+        if key not in self.reads:
+            self.reads[key] = self._rows.beneath(self.order, key)
+        record = self.reads[key]
+        if record is None and not guess and self.is_missing_from_memory(key):
+            self.blind = True
+        return record
+
+    def is_missing_from_memory(self, key: Key) -> bool:
+        if not self._may_be_blind or key in self.writes:
+            return False
+        return not self._rows.knows_beneath(self.order, key)
+
+    def scan(self) -> Table:
+        """Every row. From here on the view is this run's own, so that queries see its writes."""
+        rows = self._rows
+        if not self.scanned:
+            self.scanned = True
+            rows.wind_to(self.order)
+            self._base = rows.fingerprint
+            rows.try_out(self.writes)
+        if not rows.cache.complete:
+            self.blind = True
+        return rows.view
+
+    def scan_keys(self) -> Iterable[Key]:
+        return self.scan().records
+
+    def write(self, changes: Changes) -> None:
+        reads, writes = self.reads, self.writes
+        if self._undo is not None:
+            self._undo.append({key: self.read(key, guess=True) for key in changes})
+        for key, record in changes.items():
+            if key not in reads:
+                reads[key] = self._rows.beneath(self.order, key)
+            if same(reads[key], record):
+                writes.pop(key, None)
+            else:
+                writes[key] = record
+        if self.scanned:
+            self._rows.try_out(changes)
+
+    def savepoint(self) -> int:
+        if self._undo is None:
+            self._undo = []
+        return len(self._undo)
+
+    def roll_back(self, savepoint: int) -> None:
+        undo, self._undo = self._undo, None
+        assert undo is not None
+        while len(undo) > savepoint:
+            self.write(undo.pop())
+        self._undo = undo
+
+    def discard_writes(self) -> None:
+        """What it read still counts: a failure, too, must be decided against the newest rows."""
+        if self.scanned:
+            self._rows.redraw(self.writes)
+        self.writes = {}
+        if self._undo is not None:
+            self._undo = []
+
+    def holds(self, fingerprint: int) -> bool:
+        """Whether it would read the same now. `fingerprint` is of what lies beneath it.
+
+        A row that memory lacks is given the benefit of the doubt, as storage checks it.
+        """
+        rows = self._rows
+        if self._key_fields is not rows.view.codec.key:
+            return False
+        if self._base == fingerprint:
+            return True
+        if self.scanned:
+            return False
+        for key, seen in self.reads.items():
+            if not same(rows.beneath(self.order, key, assumed=seen), seen):
+                return False
+        return True
