@@ -81,3 +81,56 @@ async def test_an_overtaken_search_is_mended_by_the_newer_rows(behind):
         await rows.update(1200 - gone, add_one)
     assert [row["id"] for row in opening.result().rows] == list(range(1200 - gone))
     await query.__aexit__(None, None, None)
+
+
+async def test_an_overtaken_fetch_does_not_bring_a_row_whose_change_was_left_unread(behind):
+    db, gates, tool = behind.db, behind.gates, behind.tool
+    rows = await db.collection("rows", mode="on-demand")
+    tool.put("rows", {"id": 1, "n": 1})
+    gates.hold("read")
+    fetching = asyncio.create_task(rows.fetch(1))
+    await (old := await gates.arrival("read")).run()
+    gates.let_pass("read")
+    tool.put("rows", {"id": 1, "n": 2})
+    await db.refresh()
+    gates.hold("commit")
+    write = rows.update(1, add_one)
+    await old.report()
+    gates.open()
+    assert (await fetching)["n"] >= 2
+    assert table(await write) == tool.raw_table("rows") == table({"id": 1, "n": 3})
+
+
+async def test_a_collection_that_loaded_during_a_commit_misses_nothing_that_it_brings(behind):
+    db, gates, tool = behind.db, behind.gates, behind.tool
+    first, late = await db.collection("first"), await db.collection("late")
+    await late.close()
+    gates.hold("commit")
+    write = first.put({"id": 1})
+    commit = await gates.arrival("commit")
+    late, seen = await db.collection("late"), []
+    first.subscribe(lambda changes: seen.append(dict(late)), committed=True)
+    tool.put("late", {"id": 2})
+    await commit.report()
+    await write
+    assert seen == [table({"id": 2})]
+
+
+async def test_after_refresh_a_live_join_shows_a_reset_of_one_side_during_the_others(behind):
+    db, tool = behind.db, behind.tool
+    a, b = [await db.collection(name, mode="on-demand") for name in "ab"]
+
+    def replace_elsewhere(store):
+        tool.put(store, {"id": 1})
+        tool.sql.execute("INSERT INTO _localsync_log (kind, store) VALUES (3, ?)", [store])
+
+    async with a.join(b, on=F.a.id == F.b.id).live() as live:
+        replace_elsewhere("a")
+        behind.gates.hold("read")
+        refreshing = asyncio.create_task(db.refresh())
+        await (read := await behind.gates.arrival("read")).run()
+        replace_elsewhere("b")  # which the first side's reload comes upon
+        read.release()
+        behind.gates.let_pass("read")
+        await refreshing
+        assert live.rows == [{"a": {"id": 1}, "b": {"id": 1}}]

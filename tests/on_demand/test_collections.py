@@ -1,6 +1,8 @@
 """What an on-demand collection reads, holds and tells."""
 
 import asyncio
+import dataclasses
+import decimal
 import sqlite3
 import tracemalloc
 from contextlib import closing
@@ -10,6 +12,7 @@ import pytest
 
 import localsync
 from localsync import F, NotReadyError
+from tests.gates import HeldHandler, outcome
 from tests.on_demand.awkward import NOON
 
 SIZE = 3000
@@ -188,3 +191,38 @@ async def test_a_one_shot_query_keeps_no_more_for_a_larger_store(rows):
     for query, expected in queries.items():
         found, large = await peak(query)
         assert found == expected and large < 1.3 * small[query]
+
+
+async def test_a_write_that_leaves_a_row_not_in_memory_is_not_heard_as_a_delete(behind):
+    c = await behind.db.collection("c", mode="on-demand", on_write=(handler := HeldHandler()))
+    await c.replace([{"id": 1, "n": 0}])
+    heard = []
+    c.subscribe(lambda changes: heard.extend(change.kind for change in changes))
+    write = c.update(1, {"n": 1})
+    await behind.gates.quiet()
+    await c.replace([{"id": 1, "n": 5}])
+    handler.end(approve=False)
+    await outcome(write)
+    assert heard == ["update", "reset", "reset"]
+
+
+async def test_news_after_closure_leaves_a_live_query_as_it_was(behind):
+    db = behind.db
+    c, other = await db.collection("c", mode="on-demand"), await db.collection("other")
+    await c.put_many([*({"id": key, "done": 1} for key in range(9)), {"id": 99}])
+    async with c.where(F.done.is_null()).live() as live:
+        c.subscribe(len)
+        behind.tool.put("c", {"id": 5})
+        writes = [c.update(1, {"x": 1}), other.clear(), c.update(2, {"x": 1})]
+        behind.gates.open()
+        await asyncio.gather(db.close(), *writes)
+        assert live.rows == [{"id": 99}]
+
+
+async def test_a_limit_on_decimals_does_not_depend_on_the_decimal_context(db):
+    await (floats := db.collection("c")).put_many({"id": n, "v": n + 0.5} for n in range(600))
+    await floats.close()
+    row = dataclasses.make_dataclass("Row", [("id", int), ("v", decimal.Decimal)])
+    c = db.collection("c", mode="on-demand", indexes=[F.v], schema=row)
+    with decimal.localcontext(traps=[decimal.FloatOperation]):
+        assert [found.id for found in await c.order_by(F.v.desc()).limit(2).fetch()] == [599, 598]
