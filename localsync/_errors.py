@@ -6,7 +6,11 @@ CloseReason = Literal["explicit", "upgrade", "delete", "removed", "error"]
 
 
 class LocalSyncError(Exception):
-    """The base of all localsync errors."""
+    """The base of all localsync errors. Each message says what happened, and what to do.
+
+    A misused argument is a plain `TypeError` or `ValueError` instead, and what your own edit,
+    transaction or handler raises reaches the caller as it is.
+    """
 
 
 class InvalidRowError(LocalSyncError, ValueError):
@@ -37,6 +41,14 @@ class InvalidRowError(LocalSyncError, ValueError):
     def __init__(
         self, *args: object, store: str | None = None, key: Any = None, field: str | None = None
     ) -> None:
+        """Make one, as a test might.
+
+        Args:
+            *args: The message.
+            store: The name of the collection.
+            key: The key of the row.
+            field: The top-level field at fault.
+        """
         super().__init__(*args)
         self.store = store
         self.key = key
@@ -44,53 +56,106 @@ class InvalidRowError(LocalSyncError, ValueError):
 
 
 class DuplicateKeyError(LocalSyncError):
-    """The key is taken."""
+    """A key is taken, and nothing was stored.
+
+    `insert` raises it through the await if a stored row has the key; `put` overwrites instead.
+    `replace` raises it at the call if two of its rows have one key.
+    """
 
 
 class KeyNotFoundError(LocalSyncError, KeyError):
-    """No row has the key."""
+    """No row has the key. It is a `KeyError`.
+
+    `collection[key]` raises it, where `get` gives None. `update` and `delete` raise it through the
+    await, unless they are given `default=` or `missing_ok=True`.
+    """
 
     __str__ = Exception.__str__  # KeyError would put the message in quotes
 
 
 class ConflictError(LocalSyncError):
-    """The rows changed so that an approved write no longer does what its handler saw."""
+    """The rows changed so that an approved write no longer does what its handler saw.
+
+    Nothing was stored. Make the write again, and the handler is asked about the newest rows. A
+    write with no handler runs again by itself instead.
+
+    Awaiting a write that was made inside a transaction also raises it, if the transaction
+    committed without that write.
+    """
 
 
 class AlreadyCommittedError(LocalSyncError):
-    """A handler raised after `accept()`. The write is stored; the handler's error is the cause."""
+    """A handler raised after `Proposal.accept` had returned.
+
+    The write is stored, so do not make it again. The handler's exception is the `__cause__`.
+    """
 
 
 class NotReadyError(LocalSyncError):
-    """The collection cannot serve this: it is not loaded, is on-demand, or is closed."""
+    """The collection cannot serve this.
+
+    If it is not loaded yet, await it first. If it is on-demand, use `fetch` or `live` in place of a
+    read with no await. If it is closed, ask the database for it again.
+    """
 
 
 class ConnectionClosedError(LocalSyncError):
-    """The connection is closed, and `reason` says why."""
+    """The connection is closed, and never reopens: connect again.
+
+    A write that raises it was not stored. The rows that were loaded stay readable.
+
+    Attributes:
+        reason: "explicit", "upgrade", "delete", "removed" or "error", as `Database.close_reason`
+            explains them. With "error", the fault inside localsync is the `__cause__`.
+    """
 
     def __init__(self, message: str, reason: CloseReason = "explicit") -> None:
+        """Make one, as a test might.
+
+        Args:
+            message: What happened, and what to do.
+            reason: Why the connection closed.
+        """
         super().__init__(message)
         self.reason = reason
 
 
 class VersionError(LocalSyncError):
-    """The database is newer than this program, or than this release of localsync."""
+    """The database is newer than this program, or than this release of localsync.
+
+    `connect` raises it for a `version` below the stored one, and for a file in a later format. The
+    data is untouched: run the newer program.
+    """
 
 
 class DatabaseNotFoundError(LocalSyncError):
-    """No database has the name, and `create=False` forbids making one."""
+    """No database has the name, and `create=False` forbids making one.
+
+    `connect` raises it. The empty file that a delete leaves behind counts as no database.
+    """
 
 
 class LockTimeoutError(LocalSyncError, TimeoutError):
-    """A wait for a lock passed its timeout."""
+    """A wait for a lock passed its `timeout`. It is a `TimeoutError`.
+
+    The write, open or delete that waited did not happen and never will, so it can be tried again.
+    The message names the holder's process where that is known.
+    """
 
 
 class StorageError(LocalSyncError):
-    """The disk or the file failed. The error from SQLite or the system is the cause."""
+    """The disk or the file failed: it is full, unreadable, not permitted or another program's.
+
+    A write that raises it was not stored. Where SQLite or the system raised an error, that is the
+    `__cause__`.
+    """
 
 
 class CorruptDatabaseError(StorageError):
-    """The file is damaged, or is not a SQLite database."""
+    """The file is damaged, or is not a SQLite database.
+
+    `localsync check NAME` tells what is wrong, and `delete_database` works even on such a file.
+    """
 
 
 _CLOSURES: dict[CloseReason, str] = {
@@ -112,4 +177,9 @@ def closed_error(
 
 
 class WrongContextError(LocalSyncError, RuntimeError):
-    """A database was used from another thread, event loop or process than the one it is open in."""
+    """A database was used from another thread, event loop or process than the one it is open in.
+
+    Any thread may make the reads that have no await. Hand a write or an await to the connection's
+    loop with `asyncio.run_coroutine_threadsafe`, or open a connection in each loop. A forked child
+    cannot use a database that was open at the fork, so connect only after forking.
+    """

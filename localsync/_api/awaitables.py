@@ -8,7 +8,11 @@ T = TypeVar("T")
 
 
 class Deferred(Coroutine[Any, Any, T]):
-    """It works wherever a coroutine does, as in `create_task`, and may be left unawaited."""
+    """It works wherever a coroutine does, as in `create_task`, and may be left unawaited.
+
+    A real coroutine that is dropped warns that it was never awaited, and type checkers refuse a
+    statement that drops one. They accept this subclass, so annotate with it and not `Coroutine`.
+    """
 
     def __init__(self, function: Callable[[], Coroutine[Any, Any, T]]) -> None:
         self._function = function

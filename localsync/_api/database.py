@@ -32,7 +32,22 @@ _EAGER = cast(Mode, _Default("eager"))
 
 
 class Database:
-    """An open connection. `localsync.connect` makes it."""
+    """A connection to a database, which any number of processes can have open at once.
+
+    `localsync.connect` makes it; do not construct one. Keep one for the life of a process. Once it
+    has closed it never reopens: connect again.
+
+    It belongs to the event loop that opened it. Any thread may make the reads that have no await,
+    but a write or an await from elsewhere raises `WrongContextError`, as does using it in a forked
+    child.
+
+    Example:
+        ```python
+        async with localsync.connect("app") as db:
+            todos = await db.collection("todos")
+            await todos.put({"id": 1, "text": "milk"})
+        ```
+    """
 
     def __init__(self, backend: SqliteBackend, version: int) -> None:
         self._backend = backend
@@ -52,17 +67,25 @@ class Database:
 
     @property
     def path(self) -> Path:
-        """The SQLite file."""
+        """The SQLite file, `<directory>/<name>.sqlite3`."""
         return self._paths.path
 
     @property
     def version(self) -> int:
-        """The application's version of the data."""
+        """The application's version of the data when it was opened; 0 if none was ever named."""
         return self._version
 
     @property
     def close_reason(self) -> CloseReason | None:
-        """None while open; then "explicit", "upgrade", "delete", "removed" or "error"."""
+        """Why the connection closed, or None while it is open.
+
+        - "explicit": this program closed it, or its event loop ended.
+        - "upgrade": someone connected with a higher version.
+        - "delete": someone is deleting the database.
+        - "removed": its files were removed from outside.
+        - "error": a fault inside localsync, which is the `__cause__` of each
+          `ConnectionClosedError`.
+        """
         return self._engine.closure.reason
 
     @overload
@@ -97,11 +120,45 @@ class Database:
         mode: Mode = _EAGER,
         on_write: Handler | None = None,
     ) -> Collection[Any]:
-        """The collection of a store, which is made on first use. Await it to load it.
+        """Get the collection of a store, which is made on first use. Await the result to load it.
 
-        `key=None` means the store's own key fields, or "id" for a new one. Asking again gives the
-        same object, and an option given then must agree with it. `mode="on-demand"` is for stores
-        larger than memory. `on_write` is an `async def` that decides each write.
+        Asking again gives the same object until that is closed, and an option given then must
+        agree with it. On a closed connection the collection is in "error", and awaiting it raises.
+
+        Args:
+            name: The store's name. It cannot start with `_` or `sqlite_`, or differ from another's
+                only by case.
+            key: The key field, or a tuple of them. A store remembers it, so None means the store's
+                own, or "id" for a new store.
+            schema: A dataclass, TypedDict, msgspec Struct or pydantic model. Writes are validated
+                by it, and reads give its instances. With None, rows are dicts.
+            indexes: Expressions to index, such as `[F.votes]`. Asking again with others adds them.
+            mode: "eager" holds every row in memory. "on-demand" is for stores larger than memory:
+                it holds only what its live queries and pending writes need, and is read by awaits
+                such as `fetch`.
+            on_write: An `async def` that is given a `Proposal` for each write before it is stored.
+                Returning approves the write, and raising rejects it.
+
+        Returns:
+            The collection. A new one is idle until it is awaited, written to or listened to.
+
+        Raises:
+            TypeError: An argument has the wrong type, or `schema` is no class that can serve.
+            ValueError: The name or the mode is not allowed, `key` is not the store's, or an option
+                contradicts the collection that is already open.
+            WrongContextError: It was called in a forked child.
+
+        Example:
+            ```python
+            @dataclass
+            class Note:
+                id: int
+                text: str = ""
+
+
+            notes = await db.collection("notes", schema=Note, indexes=[F.text])
+            assert await notes.put({"id": 1}) == Note(1, "")
+            ```
         """
         engine, stores = self._engine, self._backend.stores
         engine.home.check_process()
@@ -130,32 +187,96 @@ class Database:
             return self._collections[name]
 
     def transaction(self, fn: Callable[[], T], *, on_write: Handler | None = None) -> Write[T]:
-        """Run `fn`, with any reads and writes on this database's collections, as one write.
+        """Run a function, with any reads and writes on this connection's collections, as one write.
 
-        It runs now, and again if what it read was stale, so it must have no side effects.
-        Awaiting gives its result.
+        It is all or nothing, and serializable across processes. Inside, reads and queries see its
+        own writes, and a write raises its errors at the call, where they can be caught. A nested
+        transaction joins the outer one.
+
+        Args:
+            fn: A plain function of no arguments. It runs now, and again if what it read was stale,
+                so it must have no side effects.
+            on_write: An `async def` that is given one `Proposal` for the whole transaction. It is
+                needed if `fn` changes a collection that has a handler, which is then not asked.
+
+        Returns:
+            A `Write`, which lists the errors that all writes share. Awaiting it gives what `fn`
+            returned in its last run, or raises what `fn` raised.
+
+        Raises:
+            TypeError: At the call: `fn` is an `async def`, or an argument is no function.
+            ValueError: Through the await: `fn` wrote to a memory collection or through another
+                connection, or it needed an `on_write`.
+
+        Example:
+            ```python
+            def claim() -> int | None:
+                todo = todos.where(F.done == False).order_by(F.votes.desc()).first()
+                if todo is None:
+                    return None
+                todos.update(todo["id"], {"done": True})
+                return int(todo["id"])
+
+
+            claimed = await db.transaction(claim)  # exactly one process gets each
+            ```
         """
         check_handler(on_write)
         writer = self._engine.writer
         return Write(writer, writer.transaction(operations.transaction(fn), on_write))
 
     async def refresh(self) -> None:
-        """Make visible all that any process committed before this call."""
+        """Make visible all that any process committed before this call.
+
+        Collections follow other processes by themselves, a moment behind. This is for a read that
+        must see what another process has just reported as stored. Writes never need it.
+
+        Raises:
+            ConnectionClosedError: The connection is closed.
+            StorageError: The file could not be read.
+        """
         await self._backend.refresh(Needs())
         await until_queries_are_current(self._engine.collections.values())
 
     async def flush(self) -> None:
-        """Wait for all earlier writes to settle, and raise, once, a failure that nobody awaited."""
+        """Wait until every earlier write of this connection has its outcome.
+
+        Raises:
+            Exception: The error of the earliest failed write that nobody awaited. It is raised
+                once, and all such failures are logged.
+            RuntimeError: An `on_write` handler awaited it, and so would wait for itself.
+        """
         await self._engine.flush()
 
     async def info(self) -> DatabaseInfo:
-        """The version, the size and each store's number of committed rows."""
+        """Describe the database as it is committed now.
+
+        Returns:
+            Its name, path, version and size, and the number of rows in each store.
+
+        Raises:
+            ConnectionClosedError: The connection is closed.
+            StorageError: The file could not be read.
+        """
         info = await self._backend.reads.read(describe, self.path)
         assert info is not None
         return info
 
     def close(self) -> Deferred[None]:
-        """Close now. Await the result to wait for the writes that were already admitted."""
+        """Close the connection. This takes effect at the call, whether or not it is awaited.
+
+        Later writes raise `ConnectionClosedError`. Those already in the commit queue finish, and
+        those that still wait for a handler fail, so `flush` first to let them through. The
+        collections go to "error" and keep their rows readable. Closing again does nothing more.
+
+        Returns:
+            An awaitable, which ends when the last writes have finished and the file is released.
+            It may be dropped, or given to `asyncio.create_task`.
+
+        Raises:
+            RuntimeError: It was called inside a transaction or an edit.
+            WrongContextError: It was called from another thread or event loop, or a forked child.
+        """
         if self.close_reason is None:
             self._engine.home.check()
             if running.write is not None:
@@ -164,7 +285,16 @@ class Database:
         return Deferred(self._until_closed)
 
     async def wait_closed(self) -> CloseReason:
-        """Wait until the connection has closed, for any reason, and give the reason."""
+        """Wait until the connection has closed, for any reason, and its last writes have finished.
+
+        It closes nothing itself. A long-running program awaits it to know when to connect again.
+
+        Returns:
+            The `close_reason`.
+
+        Raises:
+            WrongContextError: It was awaited in another event loop, or in a forked child.
+        """
         await self._until_closed()
         assert self.close_reason is not None
         return self.close_reason

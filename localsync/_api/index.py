@@ -25,7 +25,21 @@ _OMITTED: Any = _Omitted()
 
 
 class Index:
-    """A collection's keys in the order of an expression: nulls first, and ties by key."""
+    """A collection's keys in the order of an expression: nulls first, and ties by key.
+
+    `Collection.index` makes it; do not construct one. It is kept current, pending writes included,
+    and any thread may read it. `None` and `MISSING` share the first position, and either is a real
+    bound, unlike one that is left out.
+
+    Every method raises `NotReadyError` until the collection is loaded, and `TypeError` for a value
+    that a row could not hold.
+
+    Example:
+        ```python
+        by_votes = todos.index(F.votes)
+        rows = [todos[key] for key in by_votes.range(gte=1, lt=10)]
+        ```
+    """
 
     def __init__(self, state: CollectionState, node: Node) -> None:
         self._state = state
@@ -35,11 +49,28 @@ class Index:
         return f"<localsync.Index of {self._state.name!r} on {self._node.text}>"
 
     def equal(self, value: Any) -> set[Key]:
-        """The keys with this value. Here `None` and `MISSING` differ."""
+        """Find the rows with one value.
+
+        Args:
+            value: The value. Here `None` and `MISSING` differ.
+
+        Returns:
+            Their keys.
+        """
         return self.any_of([value])
 
     def any_of(self, values: Iterable[Any]) -> set[Key]:
-        """The keys with any of these values."""
+        """Find the rows with any of several values.
+
+        Args:
+            values: The values. Here `None` and `MISSING` differ.
+
+        Returns:
+            Their keys.
+
+        Raises:
+            TypeError: `values` is one string, or is not iterable.
+        """
         if isinstance(values, str | bytes):
             raise TypeError(f"any_of takes a list of values, not {values!r}")
         values = list(values)  # the caller's code must not run while the loop is kept waiting
@@ -57,7 +88,20 @@ class Index:
     def range(
         self, *, gte: Any = _OMITTED, gt: Any = _OMITTED, lte: Any = _OMITTED, lt: Any = _OMITTED
     ) -> list[Key]:
-        """The keys between bounds in the sort order, so `lte=2` includes the nulls."""
+        """Find the rows between bounds. A bound that is left out is open.
+
+        Bounds follow the sort order, so unlike `where`, `lte=2` includes the nulls and `gte=2` the
+        strings. `gt=None` leaves the nulls out.
+
+        Args:
+            gte: The lowest value to include.
+            gt: Include only the values above this.
+            lte: The highest value to include.
+            lt: Include only the values below this.
+
+        Returns:
+            Their keys, in order.
+        """
         low, high = START, END
         if is_given(gte):
             low = _before(gte)
@@ -71,7 +115,25 @@ class Index:
             return list(scan(self._state).index(self._node).keys(low, high))
 
     def take(self, n: int, after: Any = _OMITTED, reverse: bool = False) -> list[Key]:
-        """The first `n` keys beyond every key with the value `after`, or from the start."""
+        """Read the first keys in the order, from one end or from beyond a value.
+
+        Args:
+            n: How many keys to give, at most.
+            after: A value, not a key, to start beyond. Every key with that value is skipped.
+            reverse: Whether to read from the highest value downwards.
+
+        Returns:
+            The keys, in the order read.
+
+        Raises:
+            TypeError: `n` is no int.
+            ValueError: `n` is negative.
+
+        Example:
+            ```python
+            highest_below_ten = todos.index(F.votes).take(3, after=10, reverse=True)
+            ```
+        """
         if isinstance(n, bool) or not isinstance(n, int):
             raise TypeError(f"take takes an int, not {n!r}")
         if n < 0:

@@ -17,7 +17,10 @@ Source: TypeAlias = Callable[["Sync"], Awaitable[object]]
 
 
 class SourceBatch:
-    """Changes from a source, which are published together."""
+    """Changes from a source, which are published together. `Sync.batch` gives it.
+
+    Every method raises `RuntimeError` once its `with` block has ended.
+    """
 
     def __init__(self, codec: RowCodec) -> None:
         self._codec = codec
@@ -27,16 +30,35 @@ class SourceBatch:
         self._open = True
 
     def put(self, row: Any) -> None:
-        """Add a row, or overwrite the one with its key."""
+        """Add a row, or overwrite the one with its key.
+
+        Args:
+            row: A dict, or an instance of the schema, with its key fields. It is copied now.
+
+        Raises:
+            InvalidRowError: The row cannot be stored, or fails the schema.
+        """
         key, record = self._codec.encode(row)
         self._while_open()[key] = record
 
     def delete(self, key: Any) -> None:
-        """Remove a row, if it is there."""
+        """Remove a row, if it is there.
+
+        Args:
+            key: The row's key.
+
+        Raises:
+            InvalidRowError: `key` cannot be a key.
+        """
         self._while_open()[self._codec.check_key(key)] = None
 
     def truncate(self, *, mark_ready: bool = True) -> None:
-        """Drop the committed rows and this batch so far, and by default become ready with it."""
+        """Drop the committed rows, and what this batch holds so far. Pending writes stay on top.
+
+        Args:
+            mark_ready: Whether the batch also makes the collection ready, from "loading" or
+                "error". The last `truncate` of a batch decides.
+        """
         self._while_open().clear()
         self._truncated = True
         self._mark_ready = mark_ready
@@ -54,14 +76,37 @@ class SourceBatch:
 
 
 class Sync:
-    """A source's hold on its collection. What it does inside a listener takes effect after it."""
+    """A source's hold on its collection.
+
+    `memory_collection` gives it to its `source`; do not construct one. What it does inside a
+    listener takes effect after that listener, and once the collection is closed it changes nothing.
+    Publishing from another thread or event loop raises `WrongContextError`.
+
+    Example:
+        ```python
+        async def source(sync: localsync.Sync) -> None:
+            with sync.batch() as batch:
+                batch.put({"id": "EUR", "rate": 1.08})
+            sync.mark_ready()
+
+
+        rates = await localsync.memory_collection("rates", source=source)
+        ```
+    """
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
 
     @contextmanager
     def batch(self) -> Iterator[SourceBatch]:
-        """Gather changes. They are published whole on exit, and dropped on an exception."""
+        """Gather changes in a `with` block. They are published whole, or dropped on an exception.
+
+        The collection can be read after the first batch, though it is ready only after a
+        `truncate` or `mark_ready`.
+
+        Returns:
+            A context manager that gives the batch, which has `put`, `delete` and `truncate`.
+        """
         batch = SourceBatch(self._feed.codec)
         try:
             yield batch
@@ -70,11 +115,20 @@ class Sync:
         batch._publish(self._feed)
 
     def mark_ready(self) -> None:
-        """Say that the collection holds what it should."""
+        """Make the collection ready, from "loading" or "error". Those who await it then go on."""
         self._feed.mark_ready()
 
     def mark_error(self, error: BaseException) -> None:
-        """Put the collection in "error". Its rows stay, and it can become ready again."""
+        """Put the collection in "error", as raising from the source does.
+
+        Its rows stay, and `mark_ready` or a `truncate` makes it ready again.
+
+        Args:
+            error: What becomes the collection's `error`, and what `preload` raises.
+
+        Raises:
+            TypeError: `error` is no exception.
+        """
         if not isinstance(error, BaseException):
             raise TypeError(f"mark_error takes an exception, not {error!r}")
         self._feed.mark_error(error)
@@ -109,10 +163,37 @@ def memory_collection(
     source: Source | None = None,
     on_write: Handler | None = None,
 ) -> Collection[Any]:
-    """A collection that lives in this process only.
+    """Make a collection that lives in this process only, and has no file.
 
-    With no `source` it is ready at once and keeps its own writes. With one, an `async def` that
-    is given a `Sync`, the source owns the rows, and a write shows only while `on_write` runs.
+    It has the reads, listeners and queries of a stored collection, and can be joined with one. It
+    may be made before an event loop runs, and each call makes a new one.
+
+    Args:
+        name: What joins, changes and messages call it.
+        key: The key field, or a tuple of them.
+        schema: A dataclass, TypedDict, msgspec Struct or pydantic model. Rows are validated by it,
+            and reads give its instances. With None, rows are dicts.
+        indexes: Expressions to index, such as `[F.votes]`.
+        source: An `async def` that is given a `Sync`, and owns the rows. It runs once, as a task,
+            from when the collection starts loading until `close()`. With None, the collection is
+            ready at once and keeps its own writes.
+        on_write: An `async def` that is given a `Proposal` for each write. Returning approves the
+            write, and raising rejects it. With a `source`, writes need one, and each shows only
+            until its handler ends.
+
+    Returns:
+        The collection. If it has a source, await it to start that and wait until it is ready.
+
+    Raises:
+        TypeError: An argument has the wrong type, or `schema` is no class that can serve.
+        ValueError: `key` names no field, or one twice.
+
+    Example:
+        ```python
+        selection = localsync.memory_collection("selection")
+        await selection.put({"id": "milk"})
+        assert list(selection) == ["milk"]
+        ```
     """
     if not isinstance(name, str):
         raise TypeError(f"a collection's name must be a str, not {name!r}")

@@ -12,8 +12,32 @@ T_co = TypeVar("T_co", covariant=True)
 class Write(Generic[T_co]):
     """A write that is under way. Await it, any number of times, for its outcome.
 
-    Success means that it is committed, and failure that nothing was stored. Cancelling an await
-    does not cancel the write.
+    Each writing method returns one; do not construct it. It goes on whether it is awaited, given to
+    `asyncio.gather` or dropped, and cancelling an await does not cancel it. A failure that nobody
+    awaits is logged, and raised by the next `Database.flush`.
+
+    Success means that it is committed, and shows in this connection's reads. Failure means that
+    nothing was stored, except with `AlreadyCommittedError`. Inside a transaction, a write raises
+    its own errors at the call, and its `Write` settles with the transaction.
+
+    Besides its own errors, and what its handler raises, any write can meet these.
+
+    Raises:
+        ConnectionClosedError: At the call: the connection is closed. Through the await: it closed
+            while the write waited for a handler, or for the reason "removed" or "error".
+        NotReadyError: At the call: the collection is closed.
+        WrongContextError: At the call: it came from another thread or loop, or a forked child.
+        ValueError: At the call: a source owns the rows, and there is no `on_write`.
+        LockTimeoutError: Through the await: the write lock was not free within the timeout.
+        StorageError: Through the await: the disk or the file failed.
+        ConflictError: Through the await: it no longer does what its handler approved.
+        AlreadyCommittedError: Through the await: it is stored, and then its handler raised.
+
+    Example:
+        ```python
+        writes = [todos.put({"id": n}) for n in range(100)]  # these can share one commit
+        rows = await asyncio.gather(*writes)
+        ```
     """
 
     __slots__ = ("__weakref__", "_inner", "_write", "_writer")
@@ -24,6 +48,7 @@ class Write(Generic[T_co]):
         self._write = write.outer if isinstance(write, InnerWrite) else write
 
     def __await__(self) -> Generator[Any, None, T_co]:
+        """Wait for the outcome: give the write's result, or raise its error."""
         write = self._write
         yield from self._writer.wait(write)
         if write.error is not None:
@@ -34,7 +59,11 @@ class Write(Generic[T_co]):
         return result
 
     def done(self) -> bool:
-        """Whether the write has its outcome, be that success or failure."""
+        """Tell, without waiting, whether the write has its outcome.
+
+        Returns:
+            True once it has succeeded or failed. Await it to learn which.
+        """
         return self._write.is_settled()
 
     def __del__(self) -> None:

@@ -65,15 +65,24 @@ class Head:
 
 @dataclass(frozen=True)
 class Plan:
-    """How a query read its rows."""
+    """How a query read its rows, as `explain` tells it.
+
+    Attributes:
+        index: The index that it used, or None if it scanned. For a join, the first that any side
+            used.
+        examined: The number of rows that it looked at, on all sides.
+        sql: For an on-demand collection, the SQL that found the candidates; otherwise None.
+        sqlite_plan: What SQLite's `EXPLAIN QUERY PLAN` says of that SQL; otherwise None.
+    """
 
     index: str | None
     """The index that it used, or None if it scanned."""
     examined: int
     """The rows that it looked at."""
     sql: str | None = None
+    """For an on-demand collection, the SQL that found the candidates."""
     sqlite_plan: str | None = None
-    """For an on-demand collection: the SQL that found the candidates, and how SQLite ran it."""
+    """For an on-demand collection, how SQLite ran that SQL."""
 
 
 class TableSource:

@@ -20,7 +20,20 @@ Kind = Literal["insert", "update", "delete", "reset"]
 
 @dataclass(frozen=True, slots=True)
 class Change(Generic[T]):
-    """One row's change. A "reset" says that any row of an on-demand collection may have changed."""
+    """One row's change, as listeners, streams and handlers are given it.
+
+    Attributes:
+        collection: The name of the collection.
+        kind: "insert", "update" or "delete". An on-demand collection also sends "reset", with no
+            key or rows, when any of its rows may have changed.
+        key: The row's key. From a live query, a joined row's is the tuple of its sides' keys, and a
+            group's the tuple of its values.
+        row: A private copy of the row now; None on a delete.
+        previous: A private copy of the row before; None on an insert, or where an on-demand
+            collection did not hold it.
+        fields: The top-level fields that differ, with their new values; `MISSING` for one that is
+            gone.
+    """
 
     collection: str
     kind: Kind

@@ -7,7 +7,27 @@ from localsync._state.changes import Change
 
 
 class Proposal:
-    """A write for a handler to decide: returning approves it, and raising rejects it."""
+    """A write for an `on_write` handler to decide: returning approves it, and raising rejects it.
+
+    The handler is given it; do not construct one. The write shows meanwhile, and no lock is held.
+    If the handler raises, the write leaves the view and its caller gets that exception. An approved
+    write still runs against the newest rows, and fails with `ConflictError` if it then no longer
+    does what the handler saw.
+
+    Attributes:
+        changes: A `Change` for each row that the write would change. There is at least one.
+
+    Example:
+        ```python
+        async def check(proposal: localsync.Proposal) -> None:
+            if any(change.fields.get("price", 0) < 0 for change in proposal.changes):
+                raise ValueError("a price cannot be negative")
+
+
+        items = await db.collection("items", on_write=check)
+        await items.put({"id": 1, "price": 5})
+        ```
+    """
 
     def __init__(self, changes: list[Change[Any]], accept: Callable[[], Awaitable[None]]) -> None:
         self.changes = changes
@@ -17,7 +37,17 @@ class Proposal:
         return f"<localsync.Proposal of {self.changes!r}>"
 
     async def accept(self) -> None:
-        """Approve the write now, and return once it is committed, or raise its failure."""
+        """Approve the write now, for a handler that wants it stored before going on.
+
+        It returns once the write is committed, and the write's caller resumes when the handler
+        ends. From here on closure does not cancel the handler, and if the handler raises, the
+        caller gets `AlreadyCommittedError`. Where a source owns the rows there is nothing to
+        commit, and it returns at once.
+
+        Raises:
+            ConflictError: The write no longer does what was proposed. Any other failure of the
+                write, as `Write` lists them, is raised here too.
+        """
         await self._accept()
 
 
