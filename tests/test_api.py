@@ -1,16 +1,25 @@
 """The public names and their arguments. Programs rely on each, so this list may only grow."""
 
+import asyncio
 import dataclasses
 import inspect
+import pickle
 import re
+import traceback
+import typing
+from pathlib import Path
+
+import pytest
 
 import localsync
-from localsync import Database, Index, Live, Proposal, Query, Upgrade
+from localsync import Database, F, Index, Live, Proposal, Query, Upgrade
 from localsync._api.memory import SourceBatch
+from localsync._api.query import Grouping
 
 OWNERS = {"db": Database, "collection": localsync.Collection, "query": Query, "live": Live}
 OWNERS |= {"index": Index, "sync": localsync.Sync, "batch": SourceBatch}
 OWNERS |= {"proposal": Proposal, "upgrade": Upgrade, "write": localsync.Write}
+OWNERS |= {"grouping": Grouping}
 
 EXPECTED = """
 localsync.AlreadyCommittedError: LocalSyncError
@@ -61,6 +70,7 @@ collection.update(key, edit, *, default=None); collection.delete(key, *, missing
 collection.clear(); collection.replace(rows)
 query.where(expr); query.select(**exprs); query.distinct(); query.order_by(*terms)
 query.offset(n); query.limit(n); query.group_by(**exprs); query.agg(**aggregates)
+grouping.agg(**aggregates)
 query.join(other, on, how='inner', name=None)
 query.all(); query.first(); query.count(); query.fetch(); query.wait(); query.explain()
 query.live(); live.rows; live.subscribe(listener)
@@ -103,5 +113,145 @@ def test_the_public_names_and_signatures_are_these():
     assert {name for name in vars(localsync) if name[0] != "_"} == set(localsync.__all__)
 
 
-def test_each_has_a_docstring():
-    assert [name for name, member in public_members().items() if not member.__doc__] == []
+def test_the_version_is_there_and_a_star_import_leaves_the_importers_own():
+    assert re.fullmatch(r"\d+\.\d+\.\d+", localsync.__version__)
+    importer = {"__version__": "mine"}
+    exec("from localsync import *", importer)
+    assert importer["__version__"] == "mine"
+    assert importer["Database"] is Database
+
+
+# Docstrings
+
+OPERATORS = ["__getitem__", "__contains__", "__len__", "__iter__", "__await__", "__aiter__"]
+
+
+def documented():
+    """The public names, the classes that users are only handed, and their operators."""
+    members = public_members()
+    connecting = type(localsync.connect("never-opened"))
+    members |= {"Connecting": connecting, "Grouping": Grouping, "SourceBatch": SourceBatch}
+    for label, owner in OWNERS.items():
+        members |= {f"{label}.{n}": getattr(owner, n) for n in OPERATORS if hasattr(owner, n)}
+    return members
+
+
+def described(member, heading):
+    """The names that one section of a docstring lists, in order."""
+    section = re.search(rf"(?ms)^{heading}:\n(.*?)(?=^\S|\Z)", inspect.getdoc(member))
+    return re.findall(r"(?m)^    \**(\w+): \S", section[1]) if section else []
+
+
+def test_each_has_a_docstring_of_our_own():
+    for name, member in documented().items():
+        assert member.__doc__, name
+        if inspect.isfunction(member):
+            assert member.__module__.startswith("localsync"), f"{name} has an inherited docstring"
+
+
+def test_each_docstring_describes_exactly_the_arguments():
+    for name, member in documented().items():
+        if inspect.isfunction(member):
+            arguments = [each for each in inspect.signature(member).parameters if each != "self"]
+            assert described(member, "Args") == arguments, name
+
+
+def test_each_error_that_a_docstring_lists_exists():
+    for name, member in documented().items():
+        for error in described(member, "Raises"):
+            assert issubclass(eval(error, vars(localsync).copy()), Exception), name
+
+
+# Classes by their public names
+
+EXPORTS = [getattr(localsync, name) for name in localsync.__all__]
+CLASSES = [each for each in EXPORTS if isinstance(each, type)]
+ERRORS = [each for each in CLASSES if issubclass(each, Exception)]
+RECORDS = [
+    localsync.Blockers((7,), False),
+    localsync.Change("todos", "update", 1, {"id": 1}, {"id": 1, "a": 2}, {"a": localsync.MISSING}),
+    localsync.DatabaseInfo("app", Path("app.sqlite3"), 2, 4096, {"todos": 1}),
+    localsync.Plan("F.votes", 3),
+]
+
+
+def test_classes_show_and_pickle_by_their_public_names():
+    for each in CLASSES:
+        assert repr(each) == f"<class 'localsync.{each.__name__}'>"
+        assert b"localsync._" not in pickle.dumps(each)
+    assert repr(localsync.Collection[int]) == "localsync.Collection[int]"
+
+
+async def test_instances_show_by_their_public_names():
+    given = []
+
+    async def keep(argument):
+        given.append(argument)
+
+    async def source(sync):
+        given.append(sync)
+        sync.mark_ready()
+
+    await (await localsync.memory_collection("fed", source=source)).close()
+    async with localsync.connect("app") as db:
+        todos = await db.collection("todos", on_write=keep)
+        write = todos.put({"id": 1})
+        await write
+        async with todos.live() as live:
+            instances = [*given, db, todos, write, live, todos.query(), todos.index(F.id)]
+    assert len({type(each) for each in instances}) == 8
+    for each in instances:
+        assert repr(each).startswith(f"<localsync.{type(each).__name__} ")
+
+
+async def test_a_traceback_names_the_public_class(db):
+    with pytest.raises(localsync.KeyNotFoundError) as caught:
+        await db.collection("todos").delete(1)
+    last_line = traceback.format_exception(caught.value)[-1]
+    assert last_line.startswith("localsync.KeyNotFoundError: store 'todos', key 1")
+
+
+@pytest.mark.parametrize("kind", ERRORS)
+def test_an_error_keeps_its_class_and_message_through_pickle(kind):
+    copy = pickle.loads(pickle.dumps(kind("what happened")))
+    assert (type(copy), str(copy)) == (kind, "what happened")
+
+
+async def test_errors_keep_their_attributes_through_pickle(db):
+    todos = await db.collection("todos")
+    with pytest.raises(localsync.InvalidRowError) as invalid:
+        todos.put({"id": 1, "file": object()})
+    copy = pickle.loads(pickle.dumps(invalid.value))
+    assert (copy.store, copy.key, copy.field) == ("todos", 1, "file")
+
+    await localsync.delete_database("app")
+    with pytest.raises(localsync.ConnectionClosedError) as closed:
+        todos.put({"id": 1})
+    copy = pickle.loads(pickle.dumps(closed.value))
+    assert (copy.reason, str(copy)) == ("delete", str(closed.value))
+
+
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: type(record).__name__)
+def test_a_record_pickles_and_its_fields_have_types_and_descriptions(record):
+    fields = [field.name for field in dataclasses.fields(record)]
+    assert pickle.loads(pickle.dumps(record)) == record
+    assert list(typing.get_type_hints(type(record))) == fields
+    assert described(type(record), "Attributes") == fields
+
+
+async def test_a_write_is_done_once_it_has_either_outcome(db):
+    verdict = asyncio.Event()
+
+    async def handler(proposal):
+        await verdict.wait()
+        if proposal.changes[0].key == "bad":
+            raise PermissionError
+
+    todos = await db.collection("todos", on_write=handler)
+    writes = [todos.put({"id": "good"}), todos.put({"id": "bad"})]
+    await db.refresh()
+    assert [write.done() for write in writes] == [False, False]
+    verdict.set()
+    with pytest.raises(PermissionError):
+        await db.flush()
+    assert [write.done() for write in writes] == [True, True]
