@@ -14,7 +14,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy tests/typing_check.py
+	$(BIN)/python -m tests.typecheck
 	$(BIN)/lint-imports
 
 stress: $(VENV)/.test

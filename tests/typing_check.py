@@ -1,14 +1,25 @@
-"""Never run: `make lint` has mypy check that users get these types."""
+"""Never run: `make lint` has mypy and pyright check that users get these types.
 
+Each `type: ignore` marks a wrong use, and both checkers fail if it stops being an error.
+"""
+
+# pyright: reportUnnecessaryTypeIgnoreComment=true
+
+import asyncio
 from dataclasses import dataclass
-from typing import Any, assert_type
+from typing import Any, TypedDict, assert_type
 
 import localsync
-from localsync import Collection, F, Write
+from localsync import MISSING, Collection, Database, Expr, F, Index, Live, Query, Write
 
 
 @dataclass
 class Todo:
+    id: int
+    text: str
+
+
+class Note(TypedDict):
     id: int
     text: str
 
@@ -33,3 +44,46 @@ async def use() -> None:
 
         todos.insert("milk")  # type: ignore[arg-type]
         F.text.lower("extra")  # type: ignore[call-arg]
+
+
+async def dicts_on_a_typed_collection(todos: Collection[Todo]) -> None:
+    row = {"id": 1, "text": "milk"}
+    assert_type(await todos.insert(row), Todo)
+    assert_type(await todos.put({"id": 1, "text": "milk"}), Todo)
+    assert_type(await todos.update(1, {"text": MISSING}, default={"text": ""}), Todo)
+    todos.update(1, lambda todo: assert_type(todo, Todo), default=Todo(1, ""))
+    todos.put_many([row, Todo(2, "tea")])
+    todos.put_many({"id": n, "text": "milk"} for n in range(3))
+    todos.replace([row])
+    assert_type(todos.get(1), Todo | None)
+    assert_type(todos.get(1, default="none"), Todo | str)
+
+    todos.put_many(["milk"])  # type: ignore[list-item]
+    todos.replace(Todo(1, "milk"))  # type: ignore[arg-type]
+    todos.update(1, "milk")  # type: ignore[arg-type]
+    todos.update(1, lambda todo: todo.title)  # type: ignore[attr-defined]
+    todos.update(1, {}, default="milk")  # type: ignore[arg-type]
+
+
+async def other_schemas() -> None:
+    notes = localsync.memory_collection("notes", schema=Note)
+    assert_type(await notes.put({"id": 1, "text": "milk"}), Note)
+    assert_type(await notes.update(1, {"text": "tea"}), Note)
+    assert_type(localsync.memory_collection("plain"), Collection[dict[str, Any]])
+
+
+async def closing(db: Database) -> None:
+    db.close()
+    await db.close()
+    await asyncio.create_task(db.close())
+    assert_type(await asyncio.create_task(localsync.connect("app")), Database)
+    db.flush()  # type: ignore[unused-coroutine]
+
+
+async def names(todos: Collection[Todo]) -> None:
+    assert_type(F.id > 1, Expr)
+    assert_type(todos.index(F.id), Index)
+    assert_type(todos.put(Todo(1, "milk")).done(), bool)
+    assert_type(localsync.__version__, str)
+    async with assert_type(todos.limit(1), Query[Todo]).live() as live:
+        assert_type(live, Live[Todo])

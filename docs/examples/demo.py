@@ -4,31 +4,35 @@ import asyncio
 import multiprocessing
 import random
 import tempfile
+from typing import Any
 
 import localsync
-from localsync import F
+from localsync import Change, Collection, F
+
+Row = dict[str, Any]
 
 VOTERS = ["A", "B", "C"]
 DISHES = ["curry", "noodles", "pizza", "salad", "tacos"]
 VOTES_EACH = 6
 
 
-def say(who, text):
+def say(who: str, text: str) -> None:
     print(f"{who:>6} | {text}\n", end="", flush=True)
 
 
-async def vote(name, folder):
+async def vote(name: str, folder: str) -> None:
     """What each of the three processes does."""
     db = await localsync.connect("lunch", directory=folder)
     dishes = await db.collection("dishes")
     voters = await db.collection("voters")
 
-    def hear(changes):
+    def hear(changes: list[Change[Row]]) -> None:
         for change in changes:
-            if change.row["last_voter"] != name:
+            if change.row and change.row["last_voter"] != name:
                 say(name, f"sees {change.row['last_voter']} vote for {change.key}")
 
-    def add_vote(dish):  # if another process got there first, this runs again on the newer row
+    def add_vote(dish: Row) -> None:
+        """If another process got there first, this runs again on the newer row."""
         dish["votes"] += 1
         dish["last_voter"] = name
 
@@ -45,18 +49,18 @@ async def vote(name, folder):
     say(name, f"was closed ({reason}), and can still read its {len(dishes)} rows")
 
 
-def voter(name, folder):
+def voter(name: str, folder: str) -> None:
     asyncio.run(vote(name, folder))
 
 
-async def show_top(dishes):
+async def show_top(dishes: Collection[Row]) -> None:
     top = dishes.where(F.votes > 0).order_by(F.votes.desc()).limit(3)
     async with top.live() as live:
         async for rows in live:  # now, and again whenever any process changes the result
             say("top 3", ", ".join(f"{row['id']} {row['votes']}" for row in rows) or "no votes yet")
 
 
-async def main(folder):
+async def main(folder: str) -> None:
     async with localsync.connect("lunch", directory=folder) as db:
         dishes = await db.collection("dishes", indexes=[F.votes])
         await dishes.put_many({"id": dish, "votes": 0, "last_voter": None} for dish in DISHES)
@@ -69,7 +73,7 @@ async def main(folder):
 
         finished = db.collection("voters").where(F.done == True).agg(n=localsync.count())
         await finished.where(F.n == len(VOTERS)).wait()
-        total = dishes.agg(votes=F.votes.sum()).first()["votes"]
+        total = dishes.agg(votes=F.votes.sum()).all()[0]["votes"]
         if total != len(VOTERS) * VOTES_EACH:
             raise SystemExit(f"{len(VOTERS) * VOTES_EACH} votes were cast, and {total} counted")
     await showing

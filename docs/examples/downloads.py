@@ -13,16 +13,21 @@ import os
 import sys
 import time
 import urllib.request
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import localsync
-from localsync import F
+from localsync import Collection, Database, F, Write
+
+Job = dict[str, Any]
+Command = Callable[..., Awaitable[None]]
 
 
-async def add(db, jobs, *urls):
-    def add_new():
+async def add(db: Database, jobs: Collection[Job], *urls: str) -> None:
+    def add_new() -> None:
         for url in urls:
             if url not in jobs:
                 now = time.time()
@@ -31,11 +36,11 @@ async def add(db, jobs, *urls):
     await db.transaction(add_new)
 
 
-async def work(db, jobs, folder, lease="10"):
-    lease = float(lease)
+async def work(db: Database, jobs: Collection[Job], folder: str, seconds: str = "10") -> None:
+    lease = float(seconds)
     unfinished = jobs.where(F.due != None).order_by(F.due)  # due: when it may next be claimed
 
-    def claim():
+    def claim() -> Job | None:
         now = time.time()
         if job := unfinished.where(F.due <= now).first():
             fields = {"state": "running", "worker": os.getpid(), "tries": job["tries"] + 1}
@@ -43,10 +48,10 @@ async def work(db, jobs, folder, lease="10"):
             return job | fields
         return None
 
-    def report(job, **fields):
+    def report(job: Job, **fields: object) -> Write[Job]:
         """Change a job, unless it was taken over while this worker was held up."""
 
-        def edit(row):
+        def edit(row: Job) -> None:
             if row["tries"] == job["tries"]:
                 row.update(fields, changed=time.time())
 
@@ -66,26 +71,26 @@ async def work(db, jobs, folder, lease="10"):
         await report(job, state=f"failed: {error}" if error else "done", due=None)
 
 
-def save(url, folder):
+def save(url: str, folder: Path) -> None:
     with urllib.request.urlopen(url, timeout=60) as response:
         (folder / sha256(url.encode()).hexdigest()[:16]).write_bytes(response.read())
 
 
-async def top(db, jobs):
+async def top(db: Database, jobs: Collection[Job]) -> None:
     async with jobs.order_by(F.changed.desc()).limit(20).live() as live:
         async for rows in live:
             lines = [f"{job['state']!r:12} try {job['tries']}  {job['url']!r}" for job in rows]
             print("\033[H\033[J" if sys.stdout.isatty() else "", *lines, sep="\n", flush=True)
 
 
-async def main(command, *arguments):
+async def main(command: Command, *arguments: str) -> None:
     async with localsync.connect("downloads") as db:
         jobs = await db.collection("jobs", key="url", indexes=[F.due, F.changed])
         await command(db, jobs, *arguments)
 
 
 if __name__ == "__main__":
-    commands = {"add": add, "work": work, "top": top}
+    commands: dict[str, Command] = {"add": add, "work": work, "top": top}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     with suppress(KeyboardInterrupt):

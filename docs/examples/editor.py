@@ -24,7 +24,7 @@ class Note:
     tags: list[str] = field(default_factory=list)
 
 
-async def upgrade(step):
+async def upgrade(step: localsync.Upgrade) -> None:
     """Runs once, in whichever process first asks for a newer version."""
     if step.old_version < 1:
         await step.put_many("notes", [{"id": 1, "title": "Plan", "tags": "work,draft"}])
@@ -32,7 +32,7 @@ async def upgrade(step):
         await step.transform("notes", lambda row: row.update(tags=row["tags"].split(",")))
 
 
-async def edit(folder, url):
+async def edit(folder: str, url: str) -> None:
     old = await localsync.connect("notes", directory=folder, version=1, on_upgrade=upgrade)
 
     async with (
@@ -41,7 +41,7 @@ async def edit(folder, url):
     ):
         print("the version 1 connection was closed for:", await old.wait_closed())
 
-        async def send(proposal):
+        async def send(proposal: localsync.Proposal) -> None:
             edits = {change.key: change.row and asdict(change.row) for change in proposal.changes}
             response = await client.post(url, json=edits)
             response.raise_for_status()  # raising rejects the write
@@ -63,14 +63,14 @@ async def edit(folder, url):
 class Server(BaseHTTPRequestHandler):
     """It refuses a note with no title."""
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         edits = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(
             204 if all(not note or note["title"] for note in edits.values()) else 422
         )
         self.end_headers()
 
-    def log_message(self, *arguments):
+    def log_message(self, format: str, *arguments: object) -> None:
         pass
 
 

@@ -10,23 +10,29 @@ import asyncio
 import json
 import os
 import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
 
 from fastapi import FastAPI
 from fastapi.responses import StreamingResponse
 
 import localsync
+from localsync import Collection, Database
+
+T = TypeVar("T")
+Flag = dict[str, Any]
 
 
 class Store:
     """This worker's connection, which is opened again after a delete or an upgrade closes it."""
 
-    def __init__(self):
-        self.db = None
+    def __init__(self) -> None:
+        self.db: Database | None = None
         self.opening = asyncio.Lock()
         self.stopping = False
 
-    async def run(self, action):
+    async def run(self, action: Callable[[Database, Collection[Flag]], Awaitable[T]]) -> T:
         """Give `await action(db, flags)`. A write that a closure refused stored nothing."""
         while True:
             async with self.opening:
@@ -36,7 +42,7 @@ class Store:
             with suppress(localsync.ConnectionClosedError):
                 return await action(db, await db.collection("flags", key="name"))
 
-    def stop(self):
+    def stop(self) -> None:
         """Closing ends the live queries, and so the streams."""
         self.stopping = True
         if self.db is not None:
@@ -47,12 +53,13 @@ store = Store()
 
 
 @asynccontextmanager
-async def lifespan(app):
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     # uvicorn waits for open streams before it resumes this function, so end them at the signal.
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
+        previous = signal.getsignal(number)
 
-        def on_signal(*arguments, uvicorns=signal.getsignal(number)):  # noqa: B008
+        def on_signal(*arguments: object, uvicorns: Any = previous) -> None:
             loop.call_soon_threadsafe(store.stop)
             uvicorns(*arguments)
 
@@ -65,28 +72,28 @@ async def lifespan(app):
 app = FastAPI(lifespan=lifespan)
 
 
-def states(rows):
+def states(rows: Iterable[Flag]) -> dict[str, Any]:
     return {"worker": os.getpid(), "flags": {row["name"]: row["on"] for row in rows}}
 
 
-async def newest(db, flags):
+async def newest(db: Database, flags: Collection[Flag]) -> Collection[Flag]:
     await db.refresh()  # so that a write answered by another worker shows here too
     return flags
 
 
 @app.get("/flags")
-async def read_flags():
+async def read_flags() -> dict[str, Any]:
     return states((await store.run(newest)).values())
 
 
 @app.put("/flags/{name}")
-async def set_flag(name: str, on: bool):
+async def set_flag(name: str, on: bool) -> Flag:
     return await store.run(lambda db, flags: flags.put({"name": name, "on": on}))
 
 
 @app.get("/events")
-async def events():
-    async def stream():
+async def events() -> StreamingResponse:
+    async def stream() -> AsyncIterator[str]:
         while not store.stopping:
             with suppress(localsync.ConnectionClosedError):  # go on with the next database
                 async with (await store.run(newest)).live() as live:
