@@ -44,8 +44,11 @@ class Write(Generic[T_co]):
 
     def __init__(self, writer: Writer, write: PendingWrite | InnerWrite) -> None:
         self._writer = writer
-        self._inner = write if isinstance(write, InnerWrite) else None
-        self._write = write.outer if isinstance(write, InnerWrite) else write
+        self._inner: InnerWrite | None = None
+        if isinstance(write, InnerWrite):
+            self._inner = write
+            write = write.outer
+        self._write = write
 
     def __await__(self) -> Generator[Any, None, T_co]:
         """Wait for the outcome: give the write's result, or raise its error."""

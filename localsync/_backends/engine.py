@@ -103,7 +103,7 @@ class Engine:
     def _count_close_call(self, state: CollectionState, step: int) -> None:
         with self.publisher:
             state.close_calls += step
-            state.note_change()
+            self.publisher.note_status(state)
 
     # All of them
 
@@ -134,4 +134,5 @@ class Engine:
 
     def _note_all_changed(self) -> None:
         for state in self.collections.values():
-            state.note_change()
+            self.publisher.note_rows(state.rows)
+            self.publisher.note_status(state)

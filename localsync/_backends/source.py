@@ -89,7 +89,7 @@ class SourceBackend:
             state.check_open()
             if state.status.phase != "loading":
                 raise state.why_unreadable()
-            await state.next_publication()
+            await state.status_published()
         if then is not None:
             with self.engine.publisher:
                 then()

@@ -179,6 +179,9 @@ class Subset:
 
     def _take(self, page: Mapping[Key, Record], newer: set[Key]) -> None:
         if newer:
+            # A row that was logged with the value that memory had for it made no news of its own.
+            if self._follows:
+                self._hear_current(page.keys() & newer)
             page = {key: record for key, record in page.items() if key not in newer}
         if not self._follows:
             self.hear(page)

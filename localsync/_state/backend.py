@@ -113,7 +113,7 @@ async def preload(state: CollectionState, backend: Backend) -> None:
         with state.publisher:
             backend.retry(state)
     while state.status.shown == "loading":
-        await state.next_publication()
+        await state.status_published()
     state.check_open()
     if state.status.error is not None:
         raise state.status.error

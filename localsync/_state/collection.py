@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import Any, TypeAlias
 
 from localsync._errors import NotReadyError
@@ -49,12 +48,9 @@ class CollectionState:
         self._closure = closure
         self._load = load
 
-        self.note_change = partial(publisher.note_change, self)
         self.status = CollectionStatus(closure)
         self.audience = Audience()
-        self.rows = CollectionRows(
-            codec, closure, self.audience, self.note_change, on_demand=on_demand
-        )
+        self.rows = CollectionRows(codec, closure, self.audience, publisher, on_demand=on_demand)
         self.readable = False
         """Whether reads with no await work. Once they do, they do in any status."""
         self.close_calls = 0
@@ -106,8 +102,8 @@ class CollectionState:
         with reading(self):
             self.rows.view.index(node)
 
-    async def next_publication(self) -> None:
-        """Wait until an event has changed it."""
+    async def status_published(self) -> None:
+        """Wait until an event has changed its status, or what it can serve."""
         if self._published is None:
             self._published = asyncio.Event()
         await self._published.wait()
@@ -120,7 +116,7 @@ class CollectionState:
             return False
         if self.status.phase == "ready":
             self.make_readable()
-        self.note_change()
+        self.publisher.note_status(self)
         return True
 
     def start(self, event: Event = "start") -> None:
@@ -130,7 +126,7 @@ class CollectionState:
 
     def make_readable(self) -> None:
         self.readable = not self.on_demand
-        self.note_change()
+        self.publisher.note_status(self)
 
     def truncate(
         self, records: Mapping[Key, Record], *, mark_ready: bool = True, own: bool = False
@@ -144,9 +140,6 @@ class CollectionState:
 
     # Publishing
 
-    def announce_rows(self) -> None:
-        self.rows.announce()
-
     def announce_status(self) -> None:
         for status in self.status.take_changes():
             self.audience.status_listeners.post(status)
@@ -155,9 +148,6 @@ class CollectionState:
         if self._published is not None:
             self._published.set()
             self._published = None
-
-    def settle_queries(self) -> None:
-        self.rows.view.settle()
 
 
 def reading(*states: CollectionState) -> AbstractContextManager[None]:

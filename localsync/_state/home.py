@@ -31,12 +31,16 @@ class Home:
 
     def check(self) -> None:
         """Raise unless the caller may change things: in this process, and on this loop."""
-        self.check_process()
-        if asyncio._get_running_loop() is not self._loop:
-            raise WrongContextError(
-                "this belongs to another thread or event loop; open a connection in each loop, "
-                "or hand the work over with asyncio.run_coroutine_threadsafe"
-            )
+        if self._forks is not None and self._forks.forked:
+            raise self._forks.refusal()
+        if self._loop is None or asyncio._get_running_loop() is not self._loop:
+            self._called_from_elsewhere()
+
+    def _called_from_elsewhere(self) -> None:
+        raise WrongContextError(
+            "this belongs to another thread or event loop; open a connection in each loop, "
+            "or hand the work over with asyncio.run_coroutine_threadsafe"
+        )
 
     def spawn(
         self, coroutine: Coroutine[Any, Any, None], context: Context | None = None
@@ -58,7 +62,8 @@ class MovableHome(Home):
     def __init__(self) -> None:
         super().__init__(None, None)
 
-    def check(self) -> None:
+    def _called_from_elsewhere(self) -> None:
         if self._loop is None or self._loop.is_closed():
             self._loop = asyncio.get_running_loop()
-        super().check()
+        else:
+            super()._called_from_elsewhere()

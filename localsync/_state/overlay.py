@@ -6,7 +6,7 @@ costs by the keys that it uses, however many other writes are pending.
 
 import random
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Protocol, TypeAlias
@@ -51,7 +51,7 @@ class _Stacks(dict[Key, list[Layer]]):
             if stack is not alone:
                 if len(stack) == 1:
                     stack = self[key] = stack.copy()
-                insort(stack, layer, key=_order)
+                _insert(stack, layer)
 
     def remove(self, keys: Iterable[Key], layer: Layer) -> None:
         for key in keys:
@@ -76,16 +76,28 @@ class Overlay:
         self.mark = 0
         """The joined marks of the layers in sight that write anything."""
 
-    def add(self, layer: Layer) -> None:
-        insort(self._layers, layer, key=_order)
+    def add(self, layer: Layer) -> bool:
+        """True if it is the topmost, and in sight."""
+        is_last = _insert(self._layers, layer)
+        in_sight = layer.order <= self.horizon
         if layer.scanned:
-            insort(self._scanners, layer, key=_order)
+            _insert(self._scanners, layer)
         if len(layer.reads) > len(layer.writes):
             self._readers.add(layer.reads.keys() - layer.writes.keys(), layer)
         if layer.writes:
             self._writers.add(layer.writes, layer)
-            if layer.order <= self.horizon:
+            if in_sight:
                 self.mark ^= layer.mark
+        return is_last and in_sight
+
+    def remove_lowest(self, layers: Sequence[Layer]) -> None:
+        if len(layers) == len(self._layers):  # as is usual, and then no key need be looked up
+            for index in (self._layers, self._scanners, self._writers, self._readers):
+                index.clear()
+            self.mark = 0
+        else:
+            for layer in reversed(layers):  # which moves the fewest entries of the lists
+                self.remove(layer)
 
     def remove(self, layer: Layer) -> None:
         _remove(self._layers, layer)
@@ -119,9 +131,6 @@ class Overlay:
     def has(self, layer: Layer) -> bool:
         return _last_before(self._layers, layer.order + 1) is layer
 
-    def is_on_top(self, layer: Layer) -> bool:
-        return layer is self._layers[-1] and layer.order <= self.horizon
-
     def last_before(self, order: int) -> Layer | None:
         return _last_before(self._layers, order)
 
@@ -143,6 +152,15 @@ class Overlay:
         return _between(self._scanners, order, TOP)
 
 
+def _insert(layers: list[Layer], layer: Layer) -> bool:
+    """True if it went last, as most do."""
+    if layers and layer.order < layers[-1].order:
+        insort(layers, layer, key=_order)
+        return False
+    layers.append(layer)
+    return True
+
+
 def _remove(layers: list[Layer], layer: Layer) -> None:
     position = bisect_left(layers, layer.order, key=_order)
     assert layers[position] is layer
@@ -150,6 +168,8 @@ def _remove(layers: list[Layer], layer: Layer) -> None:
 
 
 def _last_before(layers: list[Layer], order: int) -> Layer | None:
+    if layers and layers[-1].order < order:
+        return layers[-1]
     position = bisect_left(layers, order, key=_order)
     return layers[position - 1] if position else None
 

@@ -23,24 +23,31 @@ from localsync._state.dispatch import this_thread
 from localsync._state.threads import EventLock
 
 
-class Announcer(Protocol):
-    def announce_rows(self) -> None: ...
-
-    def announce_status(self) -> None: ...
+class Rows(Protocol):
+    def announce(self) -> bool:
+        """True if it fed live queries."""
 
     def settle_queries(self) -> None: ...
+
+
+class Status(Protocol):
+    def announce_status(self) -> None: ...
 
 
 class Publisher:
     def __init__(self, on_fault: Callable[[BaseException], ConnectionClosedError]) -> None:
         self.lock = EventLock()
         self._on_fault = on_fault
-        self._changed: dict[Announcer, None] = {}
+        self._changed_rows: dict[Rows, None] = {}
+        self._changed_statuses: dict[Status, None] = {}
         self._depth = 0
         """An event inside another is a part of it."""
 
-    def note_change(self, collection: Announcer) -> None:
-        self._changed[collection] = None
+    def note_rows(self, rows: Rows) -> None:
+        self._changed_rows[rows] = None
+
+    def note_status(self, status: Status) -> None:
+        self._changed_statuses[status] = None
 
     def report_fault(self, fault: Exception) -> None:
         """For a fault that was met outside any event."""
@@ -63,8 +70,16 @@ class Publisher:
             self._depth -= 1
             return
         dispatcher = this_thread.dispatcher
+        failure = None
         try:
-            failure = self._finish(fault)
+            if fault is None:
+                try:
+                    if self._changed_rows or self._changed_statuses:
+                        self._publish()
+                except BaseException as error:
+                    fault = error
+            if fault is not None:
+                failure = self._recover(fault)
         finally:
             self._depth = 0
             dispatcher.busy -= 1
@@ -73,37 +88,31 @@ class Publisher:
         if failure is not None:
             raise failure
 
-    def _finish(self, fault: BaseException | None) -> BaseException | None:
-        """Publish the event, and give the exception that it ends with, if any."""
-        if fault is None:
-            try:
-                self._publish()
-                return None
-            except BaseException as error:
-                fault = error
-        closed = self._on_fault(fault)
-        self._publish_what_can_be()
-        return closed if isinstance(fault, Exception) else fault  # Ctrl-C must go on being that
-
     def _publish(self) -> None:
-        while self._changed:
-            changed = list(self._changed)
-            self._changed.clear()
-            for collection in changed:
-                collection.announce_rows()
-                collection.announce_status()
-            for collection in changed:
-                collection.settle_queries()
+        while self._changed_rows or self._changed_statuses:  # a query may let go of rows
+            changed, self._changed_rows = self._changed_rows, {}
+            fed = [rows for rows in changed if rows.announce()]
+            if self._changed_statuses:
+                statuses, self._changed_statuses = self._changed_statuses, {}
+                for status in statuses:
+                    status.announce_status()
+            for rows in fed:
+                rows.settle_queries()
 
-    def _publish_what_can_be(self) -> None:
-        """The step that failed may fail again, and must not keep anyone from hearing of the end."""
-        changed = list(self._changed)
-        self._changed.clear()
-        steps = [collection.announce_rows for collection in changed]
-        steps += [collection.announce_status for collection in changed]
-        steps += [collection.settle_queries for collection in changed]
+    def _recover(self, fault: BaseException) -> BaseException:
+        """Close the connection, publish what can be, and give the exception to raise.
+
+        The step that failed may fail again, and must not keep anyone from hearing of the end.
+        """
+        closed = self._on_fault(fault)
+        changed, self._changed_rows = self._changed_rows, {}
+        statuses, self._changed_statuses = self._changed_statuses, {}
+        steps: list[Callable[[], object]] = [rows.announce for rows in changed]
+        steps += [status.announce_status for status in statuses]
+        steps += [rows.settle_queries for rows in changed]
         for step in steps:
             try:
                 step()
             except Exception:
                 log.exception("could not publish all that changed, after a fault")
+        return closed if isinstance(fault, Exception) else fault  # Ctrl-C must go on being that

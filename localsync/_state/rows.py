@@ -4,7 +4,7 @@ The cache, the overlay and the mask each keep one part of that. This puts them t
 which is what readers and queries see, and is the only place that changes any of them.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from localsync._query.table import Delta, Table
 from localsync._state.audience import Audience
@@ -12,6 +12,7 @@ from localsync._state.cache import Cache
 from localsync._state.closure import Closure
 from localsync._state.mask import Mask
 from localsync._state.overlay import TOP, Changes, Layer, Overlay
+from localsync._state.publisher import Publisher
 from localsync._values.keys import Key
 from localsync._values.records import Record, RowCodec, same
 
@@ -25,7 +26,7 @@ class CollectionRows:
         codec: RowCodec,
         closure: Closure,
         audience: Audience,
-        on_change: Callable[[], None],
+        publisher: Publisher,
         *,
         on_demand: bool,
     ) -> None:
@@ -34,7 +35,7 @@ class CollectionRows:
         self.overlay = Overlay()
         self.mask = Mask(self.cache, closure)
         self._audience = audience
-        self._on_change = on_change
+        self._publisher = publisher
         self._on_demand = on_demand
         # What has happened since the last publication, besides the view's own changes:
         self._committed_before: dict[Key, Record | None] = {}
@@ -56,9 +57,10 @@ class CollectionRows:
 
     def beneath(self, order: int, key: Key, assumed: Record | None = None) -> Record | None:
         """The row that a write at `order` finds; `assumed`, if memory does not know."""
-        layer = self.overlay.last_writer_before(order, key)
-        if layer is not None:
-            return layer.writes[key]
+        if key in self.overlay.written:
+            layer = self.overlay.last_writer_before(order, key)
+            if layer is not None:
+                return layer.writes[key]
         return self.cache.records.get(key, None if self.cache.complete else assumed)
 
     def knows_beneath(self, order: int, key: Key) -> bool:
@@ -75,22 +77,22 @@ class CollectionRows:
     def try_out(self, changes: Changes) -> None:
         """Let a running write's own queries see these. It is laid or discarded in this event."""
         self.view.write(changes)
-        self._on_change()
+        self._publisher.note_rows(self)
 
     def redraw(self, keys: Iterable[Key]) -> None:
         """Work out these rows of the view again."""
         self.view.write({key: self._in_sight(key) for key in keys})
-        self._on_change()
+        self._publisher.note_rows(self)
 
     # Pending writes
 
     def lay(self, layer: Layer) -> None:
-        self.overlay.add(layer)
-        if not layer.writes:
-            return
-        if self.overlay.is_on_top(layer):
+        is_on_top = self.overlay.add(layer)
+        if is_on_top and not (self._audience.listeners or self.view.observed):
+            self.view.write(layer.writes, quiet=True)
+        elif is_on_top:
             self.view.write(layer.writes)
-            self._on_change()
+            self._publisher.note_rows(self)
         else:
             self.redraw(layer.writes)
 
@@ -110,21 +112,20 @@ class CollectionRows:
         """
         self.wind_to(TOP)
         fingerprint = self.fingerprint
-        for layer in reversed(layers):  # which moves the fewest entries of the overlay's lists
-            self.overlay.remove(layer)
+        self.overlay.remove_lowest(layers)
         if writes:
             self._note_committed(writes)
             self.mask.reveal(writes)
             self.cache.store(writes, mark=fingerprint ^ self.overlay.mark)
-            self._on_change()
+            if self._on_demand or self._committed_before:
+                self._publisher.note_rows(self)
 
     def salvage(self, layer: Layer, *, stored: bool) -> None:
         """After a fault, which may have come before this layer was laid or after it was removed."""
         if self.overlay.has(layer):
             if stored:
-                self.commit([layer], layer.writes)
-            else:
-                self.overlay.remove(layer)
+                self.receive(layer.writes, own=True)
+            self.overlay.remove(layer)
         self.redraw(layer.writes)
 
     # Committed rows
@@ -142,7 +143,7 @@ class CollectionRows:
             observed = self.view.observed or self._audience.wants_every_row
             self._show(changes, quiet=not observed)
         self.cache.store(changes)
-        self._on_change()
+        self._publisher.note_rows(self)
 
     def replace(self, records: Mapping[Key, Record], *, own: bool = False) -> None:
         """Take in the whole store."""
@@ -165,7 +166,7 @@ class CollectionRows:
         elif unknown:
             self._show(unknown, quiet=True)
             self.cache.add(unknown)
-            self._on_change()
+            self._publisher.note_rows(self)
 
     def learn_all(self, records: Mapping[Key, Record]) -> None:
         """Take in a load. A row that is known already is at least as new as the load's."""
@@ -176,7 +177,7 @@ class CollectionRows:
             self.cache.mark_complete()
         else:
             self.replace(records)
-        self._on_change()
+        self._publisher.note_rows(self)
 
     def skip(self, keys: Collection[Key]) -> None:
         """These rows of an on-demand store changed, and match no query, so they were not read."""
@@ -187,7 +188,7 @@ class CollectionRows:
         else:
             self._show(dict.fromkeys(keys), quiet=False)
         self.cache.skip(keys)
-        self._on_change()
+        self._publisher.note_rows(self)
 
     def reset(self, *, own: bool = False) -> None:
         """Any row of an on-demand store may have changed."""
@@ -201,7 +202,7 @@ class CollectionRows:
             for search in self._audience.searches:
                 search.restart()
         self.cache.reset()
-        self._on_change()
+        self._publisher.note_rows(self)
 
     def free(self) -> None:
         self.view.clear()
@@ -214,20 +215,21 @@ class CollectionRows:
 
     def release(self, keys: Iterable[Key]) -> None:
         self.cache.release(keys)
-        self._on_change()
+        self._publisher.note_rows(self)
 
     def open_journal(self) -> set[Key]:
         return self.cache.open_journal()
 
     def close_journal(self, journal: set[Key]) -> None:
         self.cache.close_journal(journal)
-        self._on_change()
+        self._publisher.note_rows(self)
 
     # Publishing
 
-    def announce(self) -> None:
-        """Feed the live queries, and queue the news for the listeners."""
+    def announce(self) -> bool:
+        """Queue the news for the listeners, and feed the live queries. True if there was any."""
         self.wind_to(TOP)
+        delta = None
         audience = self._audience
         if self._was_reset:
             self._was_reset = False
@@ -245,6 +247,10 @@ class CollectionRows:
             self._tell_committed_listeners()
         if self._on_demand:
             self._show(dict.fromkeys(self.cache.sweep()), quiet=True)
+        return bool(delta)
+
+    def settle_queries(self) -> None:
+        self.view.settle()
 
     def _tell_listeners(self, delta: Delta) -> None:
         listeners = self._audience.listeners

@@ -46,7 +46,10 @@ class Batch:
             effect = self.effects.get(state)
             if effect is None:
                 effect = self.effects[state] = Effect(state.rows.cache.mark)
-            self._add_reads(effect, touch)
+            if effect.reads.keys().isdisjoint(touch.reads.keys()):
+                effect.reads.update(touch.reads)
+            else:
+                self._merge_reads(effect, touch)
             effect.layers.append(touch)
             if touch.scanned:
                 effect.scanned = True
@@ -66,16 +69,14 @@ class Batch:
     def needs(self) -> Needs:
         needs = Needs()
         for state, effect in self.effects.items():
-            if effect.wanted_whole and not state.rows.cache.complete:
+            # An on-demand store may be whole just now, but is not once this event has ended.
+            if effect.wanted_whole and (state.on_demand or not state.rows.cache.complete):
                 needs.whole.add(state)
             else:
                 needs.add_unknown(state, effect.reads)
         return needs
 
-    def _add_reads(self, effect: Effect, touch: Touch) -> None:
-        if not effect.reads:
-            effect.reads.update(touch.reads)
-            return
+    def _merge_reads(self, effect: Effect, touch: Touch) -> None:
         for key, seen in touch.reads.items():
             first_seen = effect.reads.setdefault(key, seen)
             if first_seen is not seen and key not in effect.writes and not same(first_seen, seen):

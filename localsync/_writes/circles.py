@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
 from localsync._writes.lines import Line, Lines
@@ -24,25 +24,26 @@ handling: ContextVar[Located | None] = ContextVar("localsync.handling", default=
 
 
 @dataclass(eq=False)
-class _Wait:
+class Wait:
     writes: Sequence[PendingWrite]
-    lines: Lines = field(repr=False)
+    lines: Lines
+    """Of their connection."""
+    until: Literal["decided", "settled"] = "settled"
 
 
-_waits: WeakKeyDictionary[PendingWrite, set[_Wait]] = WeakKeyDictionary()
+_waits: WeakKeyDictionary[PendingWrite, set[Wait]] = WeakKeyDictionary()
 """For each write, the waits that its handler is in."""
 
 
 @contextmanager
-def handler_waiting(mine: Located, writes: Sequence[PendingWrite], lines: Lines) -> Iterator[None]:
-    """The handler of `mine` waits for these writes to settle, if that can ever happen."""
+def handler_waiting(mine: Located, wait: Wait) -> Iterator[None]:
+    """The handler of `mine` is in this wait, unless that could never end."""
     write, its_lines = mine
     if write.handler_task is None:  # this is a task that outlived the handler
         yield
         return
     for line in its_lines.waiting.get(write, ()):
         line.links.add(write)
-    wait = _Wait(writes, lines)
     if write in _Search().handlers_awaited(wait):
         raise RuntimeError(
             "a handler cannot wait for its own write (as flush does), or for one behind "
@@ -59,16 +60,17 @@ def handler_waiting(mine: Located, writes: Sequence[PendingWrite], lines: Lines)
 class _Search:
     def __init__(self) -> None:
         self._handlers: set[PendingWrite] = set()
-        self._waits: list[_Wait] = []
+        self._waits: list[Wait] = []
         self._searched_up_to: dict[Line, int] = {}
 
-    def handlers_awaited(self, first: _Wait) -> set[PendingWrite]:
+    def handlers_awaited(self, first: Wait) -> set[PendingWrite]:
         """The writes whose handlers must go on, for this wait to end."""
         self._waits.append(first)
         while self._waits:
             wait = self._waits.pop()
             for write in reversed(wait.writes):  # the last one's search covers most of the others'
-                self._add_handler(write)
+                if wait.until == "settled" or write.phase == "deciding":
+                    self._add_handler(write)
                 self._add_those_ahead(write, wait.lines)
         return self._handlers
 

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from localsync._errors import ConnectionClosedError
 from localsync._state.backend import Backend
 from localsync._state.publisher import Publisher
-from localsync._writes.circles import handling
+from localsync._writes.circles import Wait, handler_waiting, handling
 from localsync._writes.pending import PendingWrite
 from localsync._writes.proposal import Handler, Proposal
 from localsync._writes.queue import WriteQueue
@@ -83,8 +83,14 @@ class Asking:
         return True
 
     async def _until_first(self) -> None:
-        while (earlier := self._queue.ahead_of(self._write)) is not None:
-            await earlier.until_decided()
+        write, lines = self._write, self._queue.lines
+        while (earlier := self._queue.ahead_of(write)) is not None:
+            if set(write.collections).isdisjoint(earlier.collections):
+                # A rerun brought them together, so the lines do not tell of this wait.
+                with handler_waiting((write, lines), Wait([earlier], lines, until="decided")):
+                    await earlier.until_decided()
+            else:
+                await earlier.until_decided()
 
     def _lacks_rows(self) -> bool:
         prediction = self._write.prediction

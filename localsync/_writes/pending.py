@@ -131,6 +131,8 @@ class PendingWrite:
         return prediction
 
     def uses(self, state: CollectionState) -> bool:
+        if self.review is not None and state in self.review.proposed.touches:
+            return True
         return state in self.collections or state in self.prediction.touches
 
     def release_rows(self) -> None:

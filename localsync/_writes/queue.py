@@ -78,7 +78,8 @@ class WriteQueue:
             return write
         write.collections = tuple(prediction.touches)
         self.unsettled[write] = None
-        if handler is None and (overtake or not self.lines.would_wait(write)):
+        must_wait = not overtake and self.lines.would_wait(write)
+        if handler is None and not must_wait:
             self._admit(write)
         else:
             self._by_order[write.order] = write
@@ -165,8 +166,10 @@ class WriteQueue:
                 rebase.rerun(write, vet=True)
             write.move("send")
             batch.add(write)
+        others_are_pending = len(self._by_order) > len(batch.writes)
         store(batch)
-        if rebase is not None:  # only now, as storage may have been holding its lock for the batch
+        # Only now, as storage may have been holding its lock for the batch.
+        if rebase is not None and others_are_pending:
             rebase.finish(deadline)
 
     def take_back(self, batch: Batch) -> None:

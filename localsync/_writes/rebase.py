@@ -36,6 +36,8 @@ class Rebase:
 
     def __init__(self, by_order: Mapping[int, PendingWrite]) -> None:
         self._by_order = by_order
+        self._changed: list[tuple[int, Prediction, Prediction | None]] = []
+        """The order and the old and new runs of each write whose dependants are yet to be found."""
         self._outdated: list[int] = []
         """A heap of orders, so that each write runs after those that it is built on."""
         self._noted: set[int] = set()
@@ -50,14 +52,11 @@ class Rebase:
         if vet and write.review is not None:
             write.review.vet(new)
         new.lay(write.order)
-        self._follows_a_failure |= new.error is not None and old.changes_something
-        self._note_differences(write.order, old, new)
-        self._note_differences(write.order, new, old)
+        self._changed.append((write.order, old, new))
 
     def note_failure(self, write: PendingWrite) -> None:
         """Its layers have been lifted."""
-        self._follows_a_failure = True
-        self._note_differences(write.order, write.prediction, None)
+        self._changed.append((write.order, write.prediction, None))
 
     def finish(self, deadline: float = math.inf) -> None:
         """Run the outdated writes again.
@@ -65,6 +64,7 @@ class Rebase:
         After the deadline, admitted ones are left for their turn to commit, which is near. But the
         effect of a write that failed always leaves the others at once.
         """
+        self._find_dependants()
         while self._outdated:
             write = self._by_order.get(heapq.heappop(self._outdated))
             if write is None or write.phase == "sent":
@@ -72,6 +72,16 @@ class Rebase:
             can_wait = write.phase == "admitted" and not self._follows_a_failure
             if not (can_wait and time.monotonic() > deadline):
                 self.rerun(write, vet=False)
+                self._find_dependants()
+
+    def _find_dependants(self) -> None:
+        for order, old, new in self._changed:
+            if (new is None or new.error is not None) and old.changes_something:
+                self._follows_a_failure = True
+            self._note_differences(order, old, new)
+            if new is not None:
+                self._note_differences(order, new, old)
+        self._changed.clear()
 
     def _note_differences(self, order: int, one: Prediction, other: Prediction | None) -> None:
         """Note who read the rows that `one` wrote, and `other` did not write alike."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,14 +16,12 @@ from localsync._state.home import Home
 from localsync._state.publisher import Publisher
 from localsync._values.keys import Key
 from localsync._values.records import Record
-from localsync._writes.circles import handler_waiting, handling
+from localsync._writes.circles import Wait, handler_waiting, handling
 from localsync._writes.handlers import Asking
 from localsync._writes.pending import PendingWrite, running
 from localsync._writes.prediction import Prediction, Work
 from localsync._writes.proposal import Handler
 from localsync._writes.queue import WriteQueue
-
-_NOT_A_HANDLER = nullcontext()
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,9 +144,10 @@ class Writer:
         try:
             if not write.is_settled():
                 self._home.check()
-                with self._waiting_for([write]):
-                    while not write.is_settled():
-                        yield from write.progress(self._home.loop)
+                if handling.get() is None:  # which is usual, and nothing else need be looked at
+                    yield from write.progress(self._home.loop)
+                if not write.is_settled():
+                    yield from self._until_settled([write]).__await__()
             for state in write.prediction.touches:
                 if state.audience.lagging:
                     self._home.check()
@@ -172,16 +171,12 @@ class Writer:
         return "; ".join(f"{count} for {reason}" for reason, count in reasons.items())
 
     async def _until_settled(self, writes: Sequence[PendingWrite]) -> None:
-        with self._waiting_for(writes):
+        mine = handling.get()
+        wait = Wait(writes, self._queue.lines)
+        with nullcontext() if mine is None else handler_waiting(mine, wait):
             for write in writes:
                 while not write.is_settled():
                     await write.progress(self._home.loop)
-
-    def _waiting_for(self, writes: Sequence[PendingWrite]) -> AbstractContextManager[None]:
-        mine = handling.get()
-        if mine is None:
-            return _NOT_A_HANDLER
-        return handler_waiting(mine, writes, self._queue.lines)
 
 
 def _on(state: CollectionState, operation: Operation) -> Work:

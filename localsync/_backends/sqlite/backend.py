@@ -112,7 +112,7 @@ class SqliteBackend:
             check_key(state.name, stored.key, state.codec.key)
         while state.close_calls:  # that ends with this task's cancellation, or is given up
             self.engine.check_open()
-            await state.next_publication()
+            await state.status_published()
         await self.define(state)
         if state.on_demand:
             with self.engine.publisher:
