@@ -475,6 +475,8 @@ class Collection(Queryable[T], Mapping[Any, T]):
     def _key_to_write(self, given: object) -> Key:
         """One that is too long is refused, unless another tool has stored a row under it."""
         key = self._codec.check_key(given)
+        if type(key) is int:
+            return key
         try:
             check_key_length(key, self._codec.key)
         except Fault as fault:

@@ -13,7 +13,7 @@ from localsync._errors import DuplicateKeyError, KeyNotFoundError
 from localsync._operations.pinning import pin
 from localsync._operations.store import Operation, Outcome, Store, no_result
 from localsync._values.codec import Fault, decode
-from localsync._values.drafts import Edit, call_sync, check_edit, check_sync
+from localsync._values.drafts import Edit, call_sync, check_edit, check_sync, is_fields
 from localsync._values.keys import Key
 from localsync._values.records import Record, RowCodec, each_row
 
@@ -53,7 +53,7 @@ def put_many(codec: RowCodec, rows: Iterable[object]) -> Operation:
 
 def update(codec: RowCodec, key: Key, edit: Edit[Any], default: object) -> Operation:
     check_edit(edit)
-    edit = codec.freeze(key, edit) if isinstance(edit, Mapping) else pin(edit)
+    edit = codec.freeze(key, edit) if is_fields(edit) else pin(edit)
     fallback = None if default is None else _default_record(codec, key, default)
 
     def operation(store: Store) -> Outcome:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 from localsync._query import operators
@@ -111,7 +110,7 @@ class Pipeline:
     def nodes(self, exprs: Mapping[str, object], step: str) -> dict[str, Node]:
         return {name: self._node(expr, step) for name, expr in exprs.items()}
 
-    @cached_property
+    @property
     def origins(self) -> list[Any]:
         """Every collection that it reads, once for each time that it does."""
         joined = [step[-1] for step in self.steps if step[0] == "join"]
@@ -138,7 +137,7 @@ class Pipeline:
         return pull
 
     def _then(self, *step: Any) -> Pipeline:
-        return replace(self, steps=(*self.steps, step))
+        return Pipeline(self.origin, self.name, (*self.steps, step), self.fields, self.joined)
 
     def _node(self, expr: object, step: str) -> Node:
         node = node_of(expr, step)

@@ -4,7 +4,8 @@ The cache, the overlay and the mask each keep one part of that. This puts them t
 which is what readers and queries see, and is the only place that changes any of them.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 
 from localsync._query.table import Delta, Table
 from localsync._state.audience import Audience
@@ -39,6 +40,7 @@ class CollectionRows:
         self._on_demand = on_demand
         # What has happened since the last publication, besides the view's own changes:
         self._committed_before: dict[Key, Record | None] = {}
+        self._to_redraw: dict[Key, None] = {}
         self._unseen: list[Key] = []
         self._was_reset = False
 
@@ -63,6 +65,10 @@ class CollectionRows:
                 return layer.writes[key]
         return self.cache.records.get(key, None if self.cache.complete else assumed)
 
+    def finder(self, order: int) -> Callable[[Key], Record | None]:
+        """`beneath`, for many keys."""
+        return partial(self.beneath, order) if self.overlay.written else self.cache.records.get
+
     def knows_beneath(self, order: int, key: Key) -> bool:
         return self.cache.knows(key) or self.overlay.last_writer_before(order, key) is not None
 
@@ -72,16 +78,20 @@ class CollectionRows:
         Such a write sees no later write, and sees through the mask. Publishing winds it back.
         """
         if horizon != self.overlay.horizon:
-            self.redraw([*self.overlay.move_horizon(horizon), *self.mask.hidden])
+            self._redraw([*self.overlay.move_horizon(horizon), *self.mask.hidden])
+        if self._to_redraw:
+            keys, self._to_redraw = self._to_redraw, {}
+            self.view.write({key: self._in_sight(key) for key in keys})
 
     def try_out(self, changes: Changes) -> None:
         """Let a running write's own queries see these. It is laid or discarded in this event."""
         self.view.write(changes)
         self._publisher.note_rows(self)
 
-    def redraw(self, keys: Iterable[Key]) -> None:
-        """Work out these rows of the view again."""
-        self.view.write({key: self._in_sight(key) for key in keys})
+    def _redraw(self, keys: Iterable[Key]) -> None:
+        """Have these rows worked out again before the view is next used: only once, however many
+        writes to them run again meanwhile."""
+        self._to_redraw.update(dict.fromkeys(keys))
         self._publisher.note_rows(self)
 
     # Pending writes
@@ -94,11 +104,11 @@ class CollectionRows:
             self.view.write(layer.writes)
             self._publisher.note_rows(self)
         else:
-            self.redraw(layer.writes)
+            self._redraw(layer.writes)
 
     def lift(self, layer: Layer) -> None:
         self.overlay.remove(layer)
-        self.redraw(layer.writes)
+        self._redraw(layer.writes)
 
     def move(self, layer: Layer, order: int) -> None:
         self.overlay.remove(layer)
@@ -126,7 +136,7 @@ class CollectionRows:
             if stored:
                 self.receive(layer.writes, own=True)
             self.overlay.remove(layer)
-        self.redraw(layer.writes)
+        self._redraw(layer.writes)
 
     # Committed rows
 
@@ -205,6 +215,7 @@ class CollectionRows:
         self._publisher.note_rows(self)
 
     def free(self) -> None:
+        self.wind_to(TOP)
         self.view.clear()
         self.cache.reset()
 

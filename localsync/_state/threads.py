@@ -24,7 +24,7 @@ class EventLock:
         forks.renew_in_children(self)
 
     def begin_event(self) -> None:
-        if not self._lock.acquire(blocking=False):
+        if not self._lock.acquire(False):
             with self._turnstile:
                 self._lock.acquire()
         self.stamp = None

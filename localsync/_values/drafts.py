@@ -10,11 +10,14 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import CoroutineType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from localsync._values.codec import SCALARS
 from localsync._values.equality import Walker, attributes
 from localsync._values.missing import MISSING
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 T = TypeVar("T")
 Edit: TypeAlias = Mapping[str, Any] | Callable[[T], object]
@@ -103,8 +106,14 @@ def with_fields(row: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, 
     return {name: value for name, value in merged.items() if value is not MISSING}
 
 
-def check_edit(edit: object) -> None:
-    if not isinstance(edit, Mapping):
+def is_fields(edit: Edit[T]) -> "TypeIs[Mapping[str, Any]]":
+    """Most edits are a function or a dict, which is quicker to tell than being a `Mapping`."""
+    kind = type(edit)
+    return kind is dict or (kind is not FunctionType and isinstance(edit, Mapping))
+
+
+def check_edit(edit: Edit[T]) -> None:
+    if not is_fields(edit):
         check_sync(edit, "an edit must be a mapping of fields or a plain function")
 
 

@@ -17,7 +17,14 @@ from localsync._values.codec import (
     encode_ordinary,
     readable_fields,
 )
-from localsync._values.drafts import Edit, any_field_changed, call_sync, refuse_new_row, with_fields
+from localsync._values.drafts import (
+    Edit,
+    any_field_changed,
+    call_sync,
+    is_fields,
+    refuse_new_row,
+    with_fields,
+)
 from localsync._values.equality import attributes
 from localsync._values.keys import MAX_KEY_BYTES, Key, KeyFields, check_key_length, key_of, make_key
 from localsync._values.limits import brief, may_exceed_limits
@@ -189,13 +196,14 @@ class RowCodec:
     def edit(self, key: Key, record: Record, edit: Edit[Any]) -> Record:
         """The record after an edit: the same one, if no field changed."""
         draft = self.read(key, record)
-        stored = decode(record.text)
         if self.schema is None:
-            walk, before = None, stored
+            walk = None
+            before = stored = draft if is_fields(edit) else self.read(key, record)
         else:
+            stored = decode(record.text)
             walk = Plain()
             before = self._plain(key, draft, walk)
-        if isinstance(edit, Mapping):
+        if is_fields(edit):
             returned, edited = None, with_fields(before, edit)
         else:
             returned, edited = call_sync(edit, draft), draft

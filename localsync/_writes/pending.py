@@ -114,9 +114,9 @@ class PendingWrite:
         running.write = self
         try:
             if self._runs == 0:
-                prediction.run(self._work)
+                prediction.run(self._work, self.owner)
             else:  # with the caller's context variables, such as its rounding of decimals
-                self._context.copy().run(prediction.run, self._work)
+                self._context.copy().run(prediction.run, self._work, self.owner)
         finally:
             running.write = outer
         self._runs += 1

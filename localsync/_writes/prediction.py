@@ -12,8 +12,8 @@ from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._writes.touch import Touch
 
-Work: TypeAlias = Callable[["Prediction"], Outcome]
-"""All that a write does: an operation on one collection, or a transaction."""
+Work: TypeAlias = Callable[..., Outcome]
+"""All that a write does: an `Operation` on its collection, or a transaction, with no argument."""
 
 
 class Prediction:
@@ -39,9 +39,9 @@ class Prediction:
 
     # While it runs
 
-    def run(self, work: Work) -> None:
+    def run(self, work: Work, owner: CollectionState | None) -> None:
         try:
-            self.outcome = work(self)
+            self.outcome = work() if owner is None else work(self.touch(owner))
         except BaseException as error:
             self.error = error
         for touch in self.touches.values():

@@ -83,10 +83,14 @@ class Touch:
         reads, writes = self.reads, self.writes
         if self._undo is not None:
             self._undo.append({key: self.read(key, guess=True) for key in changes})
+        find = None
         for key, record in changes.items():
-            if key not in reads:
-                reads[key] = self._rows.beneath(self.order, key)
-            if same(reads[key], record):
+            if key in reads:
+                old = reads[key]
+            else:
+                find = find or self._rows.finder(self.order)
+                old = reads[key] = find(key)
+            if same(old, record):
                 writes.pop(key, None)
             else:
                 writes[key] = record
@@ -108,7 +112,7 @@ class Touch:
     def discard_writes(self) -> None:
         """What it read still counts: a failure, too, must be decided against the newest rows."""
         if self.scanned:
-            self._rows.redraw(self.writes)
+            self._rows.try_out({key: self.reads[key] for key in self.writes})
         self.writes = {}
         if self._undo is not None:
             self._undo = []

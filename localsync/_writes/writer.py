@@ -73,7 +73,7 @@ class Writer:
             self._check_may_join(outer)
             return _joined(outer, (state, key), operation(outer.prediction.touch(state)))
         state.check_open()
-        return self._start(_on(state, operation), state, state.on_write)
+        return self._start(operation, state, state.on_write)
 
     def replace(
         self, state: CollectionState, records: Mapping[Key, Record]
@@ -83,7 +83,7 @@ class Writer:
         if not self._queue.stores_writes:
             raise ValueError(f"the source of {state.name!r} owns its rows; truncate in a batch")
         state.check_open()
-        work = _on(state, operations.check_replacement(state.codec, records))
+        work = operations.check_replacement(state.codec, records)
         return self._start(work, state, None, records, overtake=True)
 
     def transaction(
@@ -93,7 +93,7 @@ class Writer:
         if outer is None:
             self._home.check()
             self._closure.check_open()
-            return self._start(lambda _: body(), None, handler)
+            return self._start(body, None, handler)
         self._check_may_join(outer)
         if handler is not None and handler != outer.handler:
             raise ValueError("a nested transaction joins the outer one; give on_write to that one")
@@ -104,7 +104,7 @@ class Writer:
     async def visit(self, state: CollectionState) -> None:
         """Commit an empty write to a collection, ahead of its undecided ones."""
         state.check_open()
-        write = self._start(_on(state, operations.visit), state, None, overtake=True)
+        write = self._start(operations.visit, state, None, overtake=True)
         write.caller = "told"  # it is no user's write, so `flush` has nothing to say of it
         await write.until_decided()
         if write.error is not None:
@@ -177,10 +177,6 @@ class Writer:
             for write in writes:
                 while not write.is_settled():
                     await write.progress(self._home.loop)
-
-
-def _on(state: CollectionState, operation: Operation) -> Work:
-    return lambda prediction: operation(prediction.touch(state))
 
 
 def _joined(outer: PendingWrite, label: object, outcome: Outcome) -> InnerWrite:

@@ -38,7 +38,7 @@ class StoreUpdate(msgspec.Struct, frozen=True):
     reset: bool = False
     rows: Mapping[Key, Record | None] = {}
     existed: list[Key] = []
-    """Of `rows`, those that had a row before they changed."""
+    """Of `rows`, those that may have had a row before they changed."""
     unread: list[Key] = []
     """Rows that changed, and that no one wants."""
 
@@ -87,7 +87,8 @@ def _since(
     if unread and not (asked or _NO_ROWS).covers(wanted):
         return None
     rows = {key: heard.rows[key] for key in first_kinds if key in heard.rows}
-    existed = [key for key in rows if first_kinds[key] != Logged.INSERT]
+    # A tool's INSERT OR REPLACE is logged as an insert, so a row that is gone may have been there.
+    existed = [key for key in rows if first_kinds[key] != Logged.INSERT or rows[key] is None]
     return StoreUpdate(reset=reset, rows=rows, existed=existed, unread=unread)
 
 
