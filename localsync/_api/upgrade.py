@@ -44,7 +44,7 @@ class Upgrade:
         self.new_version = migration.new_version
 
     def __repr__(self) -> str:
-        return f"<Upgrade from version {self.old_version} to {self.new_version}>"
+        return f"<localsync.Upgrade from version {self.old_version} to {self.new_version}>"
 
     async def stores(self) -> list[str]:
         """List the stores, as the upgrade has left them so far.

@@ -53,6 +53,14 @@ class _Stacks(dict[Key, list[Layer]]):
                     stack = self[key] = stack.copy()
                 _insert(stack, layer)
 
+    def exchange(self, key: Key, layer: Layer) -> None:
+        """Put a layer in the place of the one with its order."""
+        stack = self[key]
+        if len(stack) == 1:
+            self[key] = [layer]
+        else:
+            stack[bisect_left(stack, layer.order, key=_order)] = layer
+
     def remove(self, keys: Iterable[Key], layer: Layer) -> None:
         for key in keys:
             stack = self[key]
@@ -89,6 +97,19 @@ class Overlay:
             if in_sight:
                 self.mark ^= layer.mark
         return is_last and in_sight
+
+    def exchange(self, old: Layer, new: Layer) -> None:
+        """`new` is the same write's, run again. Mostly it has the same keys and places."""
+        keys = old.writes.keys()
+        if not (keys == new.writes.keys() and _only_writes(old) and _only_writes(new)):
+            self.remove(old)
+            self.add(new)
+            return
+        self._layers[bisect_left(self._layers, old.order, key=_order)] = new
+        for key in keys:
+            self._writers.exchange(key, new)
+        if new.order <= self.horizon:
+            self.mark ^= old.mark ^ new.mark
 
     def remove_lowest(self, layers: Sequence[Layer]) -> None:
         if len(layers) == len(self._layers):  # as is usual, and then no key need be looked up
@@ -128,9 +149,6 @@ class Overlay:
                 mark ^= layer.mark
         return mark
 
-    def has(self, layer: Layer) -> bool:
-        return _last_before(self._layers, layer.order + 1) is layer
-
     def last_before(self, order: int) -> Layer | None:
         return _last_before(self._layers, order)
 
@@ -150,6 +168,11 @@ class Overlay:
 
     def scanners_after(self, order: int) -> list[Layer]:
         return _between(self._scanners, order, TOP)
+
+
+def _only_writes(layer: Layer) -> bool:
+    """Whether it writes something, and depends on no other row."""
+    return not layer.scanned and bool(layer.writes) and len(layer.reads) == len(layer.writes)
 
 
 def _insert(layers: list[Layer], layer: Layer) -> bool:

@@ -40,7 +40,7 @@ class CollectionRows:
         self._on_demand = on_demand
         # What has happened since the last publication, besides the view's own changes:
         self._committed_before: dict[Key, Record | None] = {}
-        self._to_redraw: dict[Key, None] = {}
+        self._to_redraw: dict[Key, object] = {}
         self._unseen: list[Key] = []
         self._was_reset = False
 
@@ -73,9 +73,9 @@ class CollectionRows:
         return self.cache.knows(key) or self.overlay.last_writer_before(order, key) is not None
 
     def wind_to(self, horizon: int) -> None:
-        """Make the view what a write at that order must scan, or with `TOP` what readers see.
+        """Make the view show the layers up to this order, or with `TOP` what readers see.
 
-        Such a write sees no later write, and sees through the mask. Publishing winds it back.
+        Below `TOP` it is for a write to scan, and sees through the mask. Publishing winds it back.
         """
         if horizon != self.overlay.horizon:
             self._redraw([*self.overlay.move_horizon(horizon), *self.mask.hidden])
@@ -110,6 +110,12 @@ class CollectionRows:
         self.overlay.remove(layer)
         self._redraw(layer.writes)
 
+    def exchange(self, old: Layer, new: Layer) -> None:
+        self.overlay.exchange(old, new)
+        self._to_redraw |= old.writes
+        self._to_redraw |= new.writes
+        self._publisher.note_rows(self)
+
     def move(self, layer: Layer, order: int) -> None:
         self.overlay.remove(layer)
         layer.order = order
@@ -132,10 +138,11 @@ class CollectionRows:
 
     def salvage(self, layer: Layer, *, stored: bool) -> None:
         """After a fault, which may have come before this layer was laid or after it was removed."""
-        if self.overlay.has(layer):
+        laid = self.overlay.last_before(layer.order + 1)  # which may be of the write's run before
+        if laid is not None and laid.order == layer.order:
             if stored:
-                self.receive(layer.writes, own=True)
-            self.overlay.remove(layer)
+                self.receive(laid.writes, own=True)
+            self.lift(laid)
         self._redraw(layer.writes)
 
     # Committed rows

@@ -90,14 +90,19 @@ def changed_fields(
 
 
 def any_field_changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
-    """It looks at the numbers and strings first, which mostly settles it."""
+    return simple_field_changed(before, after) or bool(changed_fields(before, after))
+
+
+def simple_field_changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
+    """Whether a field of `after` is an integer or a string that it was not before."""
     for name, new in after.items():
         kind = type(new)
         if kind is int or kind is str:
             old = before.get(name)
+            # The type goes first, as comparing with another's value could raise.
             if type(old) is not kind or old != new:
                 return True
-    return bool(changed_fields(before, after))
+    return False
 
 
 def with_fields(row: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,8 +21,10 @@ from localsync._values.drafts import (
     Edit,
     any_field_changed,
     call_sync,
+    changed_fields,
     is_fields,
     refuse_new_row,
+    simple_field_changed,
     with_fields,
 )
 from localsync._values.equality import attributes
@@ -196,29 +198,16 @@ class RowCodec:
     def edit(self, key: Key, record: Record, edit: Edit[Any]) -> Record:
         """The record after an edit: the same one, if no field changed."""
         draft = self.read(key, record)
-        if self.schema is None:
-            walk = None
-            before = stored = draft if is_fields(edit) else self.read(key, record)
-        else:
-            stored = decode(record.text)
-            walk = Plain()
-            before = self._plain(key, draft, walk)
-        if is_fields(edit):
-            returned, edited = None, with_fields(before, edit)
-        else:
-            returned, edited = call_sync(edit, draft), draft
         try:
-            if walk is None:
-                after, new = self._finish_untyped_edit(key, edited)
+            if self.schema is None:
+                returned, new = self._edit_untyped(key, record, draft, edit)
             else:
-                after, new = self._finish_typed_edit(key, stored, before, edited, walk)
+                returned, new = self._edit_typed(key, record, draft, edit)
         except Fault as fault:
             raise self.error(key, fault) from fault.__cause__
-        # The text alone also differs where fields were only reordered, or defaults filled in.
-        if new.text != record.text and any_field_changed(before, after):
-            return new
-        refuse_new_row(returned, draft)
-        return record
+        if new is None:
+            refuse_new_row(returned, draft)
+        return new or record
 
     def reordered(self, key: Key, old: Record, new: Record) -> bool:
         """Whether two versions of a row differ only in the order of their fields."""
@@ -240,6 +229,40 @@ class RowCodec:
         message = f"{self.describe(key)}: {fault}{advice}"
         reported = _key_to_report(key)
         return InvalidRowError(message, store=self.store, key=reported, field=fault.field)
+
+    def _edit_untyped(
+        self, key: Key, record: Record, draft: Row, edit: Edit[Any]
+    ) -> tuple[object, Record | None]:
+        """What the edit returned, and the new record if any field changed."""
+        top_level = draft.copy()
+        if is_fields(edit):
+            returned, edited = None, with_fields(draft, edit)
+        else:
+            returned, edited = call_sync(edit, draft), draft
+        after, new = self._finish_untyped_edit(key, edited)
+        if new.text == record.text:
+            return returned, None
+        # The text also differs where fields were only reordered. Mostly a number or a string shows
+        # that it is more than that, and the old row need not be decoded a second time.
+        if simple_field_changed(top_level, after) or changed_fields(self.read(key, record), after):
+            return returned, new
+        return returned, None
+
+    def _edit_typed(
+        self, key: Key, record: Record, draft: Any, edit: Edit[Any]
+    ) -> tuple[object, Record | None]:
+        """What the edit returned, and the new record if any field changed."""
+        walk = Plain()
+        before = self._plain(key, draft, walk)
+        if is_fields(edit):
+            returned, edited = None, with_fields(before, edit)
+        else:
+            returned, edited = call_sync(edit, draft), draft
+        after, new = self._finish_typed_edit(key, decode(record.text), before, edited, walk)
+        # The text alone also differs where fields were only reordered, or defaults filled in.
+        if new.text != record.text and any_field_changed(before, after):
+            return returned, new
+        return returned, None
 
     def _finish_untyped_edit(self, key: Key, edited: Row) -> tuple[Row, Record]:
         """The fields that an edit left, and their record."""

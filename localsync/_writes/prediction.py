@@ -98,6 +98,17 @@ class Prediction:
             touch.order = order
             state.rows.lay(touch)
 
+    def take_the_place_of(self, old: "Prediction") -> None:
+        for state, touch in self.touches.items():
+            old_touch = old.touches.get(state)
+            if old_touch is None:
+                state.rows.lay(touch)
+            else:
+                state.rows.exchange(old_touch, touch)
+        for state, old_touch in old.touches.items():
+            if state not in self.touches:
+                state.rows.lift(old_touch)
+
     def lift(self) -> None:
         for state, touch in self.touches.items():
             state.rows.lift(touch)

@@ -47,11 +47,10 @@ class Rebase:
     def rerun(self, write: PendingWrite, *, vet: bool) -> None:
         """With `vet`, this run may be stored, so it must do what its handler approved."""
         old = write.prediction
-        old.lift()
         new = write.run()
         if vet and write.review is not None:
             write.review.vet(new)
-        new.lay(write.order)
+        new.take_the_place_of(old)
         self._changed.append((write.order, old, new))
 
     def note_failure(self, write: PendingWrite) -> None:

@@ -69,7 +69,7 @@ class Touch:
         rows = self._rows
         if not self.scanned:
             self.scanned = True
-            rows.wind_to(self.order)
+            rows.wind_to(self.order - 1)
             self._base = rows.fingerprint
             rows.try_out(self.writes)
         if not rows.cache.complete:
