@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from localsync import DuplicateKeyError, F
-from tests.gates import outcome, table
+from localsync._storage import scan
+from tests.gates import answered, outcome, table
 
 
 def add_one(row):
@@ -134,3 +135,27 @@ async def test_after_refresh_a_live_join_shows_a_reset_of_one_side_during_the_ot
         behind.gates.let_pass("read")
         await refreshing
         assert live.rows == [{"a": {"id": 1}, "b": {"id": 1}}]
+
+
+@pytest.mark.parametrize("turns", range(8))
+async def test_a_reader_of_the_log_hears_news_that_lands_as_it_begins_to_wait(behind, turns):
+    """The command line's `watch` reads so."""
+    db, gates = behind.db, behind.gates
+    changes = db._backend.follow_log(scan.entries_after, None)
+    gates.hold("commit")
+    db.collection("rows").put({"id": 1})
+    await (commit := await gates.arrival("commit")).run()
+    gates.let_pass("commit")
+
+    async def after(count, step):
+        for _ in range(count):
+            await asyncio.sleep(0)
+        return step()
+
+    async def listen():
+        return await (await after(turns, changes.__anext__))
+
+    listening = asyncio.create_task(listen())
+    await after(3, commit.release)
+    assert [entry.key for entry in await answered(listening, "the reader")] == [1]
+    await changes.aclose()

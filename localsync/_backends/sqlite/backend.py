@@ -133,9 +133,8 @@ class SqliteBackend:
         """
         position = self.handles.head
         while True:
-            while self._position.cursor == position:
-                self.engine.check_open()
-                await _first_of(self._position.until_moved(), self.engine.closure.begun.wait())
+            closure = self.engine.closure
+            await _first_of(self._position.until_moved_from(position), closure.begun.wait())
             await self.refresh(Needs())  # or the cursor might stay behind, and this never wait
             position, found = await self.reads.read(read, position, *args)
             yield found

@@ -26,10 +26,11 @@ class Position:
         self._stores = stores
         self._moved: asyncio.Event | None = None
 
-    async def until_moved(self) -> None:
-        if self._moved is None:
-            self._moved = asyncio.Event()
-        await self._moved.wait()
+    async def until_moved_from(self, position: int) -> None:
+        while self.cursor == position:
+            if self._moved is None:
+                self._moved = asyncio.Event()
+            await self._moved.wait()
 
     def request(self, needs: Needs, *, again: bool = False) -> Request:
         """The caller holds the keys of `needs` until the news is applied.
