@@ -193,13 +193,13 @@ async def test_instances_show_by_their_public_names():
         sync.mark_ready()
 
     await (await localsync.memory_collection("fed", source=source)).close()
-    async with localsync.connect("app") as db:
+    async with localsync.connect("app", version=1, on_upgrade=keep) as db:
         todos = await db.collection("todos", on_write=keep)
         write = todos.put({"id": 1})
         await write
         async with todos.live() as live:
             instances = [*given, db, todos, write, live, todos.query(), todos.index(F.id)]
-    assert len({type(each) for each in instances}) == 8
+    assert len({type(each) for each in instances}) == 9
     for each in instances:
         assert repr(each).startswith(f"<localsync.{type(each).__name__} ")
 

@@ -250,3 +250,48 @@ async def test_a_close_given_up_does_not_undo_another(behind, desk, todos):
     with pytest.raises(NotReadyError, match="closed"):
         todos.insert({"id": 1})
     assert behind.tool.raw_table("todos") == table(*stored, {"id": 99})
+
+
+async def test_a_circle_of_waits_that_only_a_rerun_makes_is_refused(behind):
+    async def await_the_transaction(proposal):
+        await transaction
+
+    async def never_asked(proposal):
+        raise AssertionError
+
+    db = behind.db
+    flags = await db.collection("flags")
+    rows = await db.collection("rows", on_write=await_the_transaction)
+    behind.tool.put("flags", {"id": "look"})
+    write = rows.put({"id": 1})
+    transaction = db.transaction(lambda: flags.get("look") and rows.get(1), on_write=never_asked)
+    for refused in (transaction, write):
+        assert isinstance(await answered(outcome(refused)), RuntimeError)
+    assert behind.tool.raw_table("rows") == {}
+
+
+async def test_closing_a_collection_waits_for_a_proposal_that_changed_it(behind, desk, todos):
+    """Neither the first run of the transaction uses that collection, nor the last."""
+
+    def note_if_one():
+        todos.put({"id": 2})
+        if todos.get(1)["n"] == 1:
+            notes.put({"id": 1})
+
+    db = behind.db
+    notes = await db.collection("notes")
+    async with todos.live():  # so that its rows are in memory
+        writes = [todos.update(1, {"n": 1}), todos.update(1, {"n": 2})]
+        await behind.gates.quiet()
+        desk.reject(1)
+        transaction = db.transaction(note_if_one, on_write=desk)
+        await behind.gates.quiet()
+        assert {change.collection for change in desk.proposals[2].changes} == {"todos", "notes"}
+        desk.reject(0)
+        closing = asyncio.create_task(notes.close())
+        await behind.gates.quiet()
+        desk.approve(2)
+        outcomes = [await answered(outcome(write)) for write in (*writes, transaction)]
+        await answered(closing)
+    assert list(map(type, outcomes)) == [Rejected, Rejected, ConflictError]
+    assert db.close_reason is None

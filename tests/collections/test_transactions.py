@@ -4,7 +4,7 @@ import pytest
 
 import localsync
 from localsync import DuplicateKeyError, F, NotReadyError, StorageError
-from tests.gates import HeldHandler, Witness, outcome, table
+from tests.gates import HeldHandler, Witness, answered, outcome, table
 
 
 async def test_a_transaction_sees_its_writes_and_listeners_run_after_it(db):
@@ -118,3 +118,31 @@ async def test_a_transaction_can_query_a_collection_that_is_not_loaded_but_not_a
     assert await db.transaction(db.collection("todos").count) == 2
     error = await outcome(db.transaction(db.collection("large", mode="on-demand").count))
     assert isinstance(error, NotReadyError)
+
+
+async def test_a_transaction_can_clear_two_on_demand_stores(behind):
+    """Only its second run finds that it needs the second."""
+    a, b = [await behind.db.collection(name, mode="on-demand") for name in "ab"]
+    await asyncio.gather(a.put({"id": 1}), b.put({"id": 2}))
+    await answered(behind.db.transaction(lambda: (a.clear(), b.get(2) and b.clear())))
+    assert behind.tool.raw_table("a") == behind.tool.raw_table("b") == {}
+
+
+async def test_a_query_does_not_see_what_a_nested_transaction_undid(db):
+    rows = await db.collection("rows")
+    await rows.put({"id": 1})
+
+    def inner():
+        rows.delete(1)
+        rows.put({"id": 3})
+        assert rows.order_by(F.id).all() == [{"id": 2}, {"id": 3}]
+        raise LookupError
+
+    def outer():
+        rows.put({"id": 2})
+        with pytest.raises(LookupError):
+            db.transaction(inner)
+        return rows.order_by(F.id).all()
+
+    assert await db.transaction(outer) == await rows.export() == [{"id": 1}, {"id": 2}]
+    assert rows.keys() == {1, 2}

@@ -1,5 +1,6 @@
 """The log stays short, and a connection that falls behind it loads only what it must."""
 
+import asyncio
 import random
 import shutil
 import sqlite3
@@ -96,6 +97,19 @@ async def test_reading_adds_nothing_to_an_older_file(old):
         await db.collection("values", mode="on-demand").fetch(1)
         await db.refresh()
     assert old.read_bytes() == sample.PATH.read_bytes()
+
+
+def test_the_first_write_keeps_an_older_files_stores_from_reloading_one_another(old):
+    async def write():
+        async with localsync.connect("old") as db:
+            await db.collection("later").put({"id": 1})
+
+    asyncio.run(write())
+    with closing(sqlite3.connect(old)) as sql, snapshot(sql):
+        cursor = log.read_tail(sql, 1).head
+    raw(old, insert_many("values", range(10, 2 * LOG)))
+    with closing(sqlite3.connect(old)) as sql, snapshot(sql):
+        assert log.read_tail(sql, cursor).lost == {"values"}
 
 
 def test_an_older_file_accounts_for_what_is_trimmed_once_it_is_up_to_date(old):

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import decimal
+import itertools
 import sqlite3
 import tracemalloc
 from contextlib import closing
@@ -12,6 +13,7 @@ import pytest
 
 import localsync
 from localsync import F, NotReadyError
+from localsync._storage.search import Search
 from tests.gates import HeldHandler, outcome
 from tests.on_demand.awkward import NOON
 
@@ -132,6 +134,38 @@ async def test_listeners_hear_changed_keys_without_the_rows_that_were_not_held(b
         await behind.db.refresh()
     expected = [("update", 1, make_row(1)), ("update", 2, None), ("insert", -1, None)]
     assert sorted(heard) == sorted([*expected, ("delete", 3, None)])
+
+
+async def test_a_row_that_a_tool_replaced_and_deleted_is_heard_as_deleted(behind, rows):
+    heard = []
+    rows.subscribe(lambda changes: heard.extend((c.kind, c.key) for c in changes))
+    behind.tool.sql.execute("""INSERT OR REPLACE INTO rows VALUES (3, '{"id": 3}')""")
+    behind.tool.sql.execute("DELETE FROM rows WHERE key = 3")
+    await behind.db.refresh()
+    assert heard == [("delete", 3)]
+
+
+async def test_a_live_query_gets_a_held_row_that_changed_back_as_it_paged(
+    behind, rows, monkeypatch
+):
+    async def change_and_change_back():
+        for n in (0, last):
+            statement = "UPDATE rows SET value = json_set(value, '$.n', ?) WHERE key = ?"
+            behind.tool.sql.execute(statement, [n, last])
+        await behind.db.refresh()
+
+    def read_page(search, *args):
+        if next(pages) == 1:
+            asyncio.run_coroutine_threadsafe(change_and_change_back(), loop).result()
+        return real(search, *args)
+
+    last, pages = SIZE - 1, itertools.count()
+    loop, real = asyncio.get_running_loop(), Search.read
+    async with rows.where(F.n == last).live():
+        monkeypatch.setattr(Search, "read", read_page)
+        async with rows.agg(total=F.n.sum()).live() as live:
+            assert live.rows == [{"total": sum(range(SIZE))}]
+    assert next(pages) > 2
 
 
 @pytest.mark.parametrize("cause", ["own replace", "another's replace", "gap in the log"])
