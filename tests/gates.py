@@ -105,10 +105,6 @@ class Gates:
         """Hold no more of these. Those that are held stay so."""
         self._holding.difference_update(kinds)
 
-    def let_pass(self, *kinds):
-        """Hold no more of these. Those that are held stay so."""
-        self._holding.difference_update(kinds)
-
     def open(self):
         self._holding.clear()
         for step in list(self.held):
