@@ -52,14 +52,7 @@ class Write(Generic[T_co]):
 
     def __await__(self) -> Generator[Any, None, T_co]:
         """Wait for the outcome: give the write's result, or raise its error."""
-        write = self._write
-        yield from self._writer.wait(write)
-        if write.error is not None:
-            self._writer.failures.hear(write)
-            raise write.error
-        outcome = write.prediction.outcome if self._inner is None else self._inner.outcome()
-        result: T_co = outcome()
-        return result
+        return self._writer.outcome(self._write, self._inner, handle=self)
 
     def done(self) -> bool:
         """Tell, without waiting, whether the write has its outcome.

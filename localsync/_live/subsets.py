@@ -174,7 +174,8 @@ class Subset:
     def _take_what_is_newer(self, changed: set[Key]) -> set[Key]:
         """Pass on the rows for which memory counts. Give the keys to ignore in the snapshot."""
         in_memory = {*changed, *self._rows.overlay.written}
-        self._hear_current(in_memory)
+        if in_memory:
+            self._hear_current(in_memory)
         return changed if self._follows else in_memory
 
     def _take(self, page: Mapping[Key, Record], newer: set[Key]) -> None:

@@ -53,14 +53,15 @@ class Head:
 
     def matches(self, codec: RowCodec, records: Mapping[Key, Record | None]) -> Changes:
         """An item for each row that matches."""
-        data, rank = codec.data, self.rank
-        rows = (
-            (key, record.data or data(key, record)) for key, record in records.items() if record
-        )
-        if self.where is not None:
-            test = self.where.evaluate
-            rows = (entry for entry in rows if test(entry[1]))
-        return {key: (row, rank and rank(key, row)) for key, row in rows}
+        test = None if self.where is None else self.where.evaluate
+        rank = self.rank
+        items: Changes = {}
+        for key, record in records.items():
+            if record is not None:
+                row = record.data or codec.data(key, record)
+                if test is None or test(row):
+                    items[key] = row, rank and rank(key, row)
+        return items
 
 
 @dataclass(frozen=True)

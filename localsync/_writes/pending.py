@@ -51,27 +51,8 @@ running = _ThisThread()
 
 
 class PendingWrite:
-    # What the queue sets, as the write moves
     prediction: Prediction
     """Its latest run."""
-    collections: tuple[CollectionState, ...] = ()
-    """Those that its first run read or wrote, which it keeps its order in."""
-    error: BaseException | None = None
-    """Why it failed, once it is decided."""
-
-    # Where it has a handler
-    review: Review | None = None
-    """From when the handler is asked."""
-    handler_task: asyncio.Task[None] | None = None
-    """Until the handler ends, or no one is to wait for it any more."""
-    handler_error: BaseException | None = None
-    """What the handler raised when the write was admitted already."""
-
-    # Its caller
-    awaits = 0
-    """How many are under way."""
-    caller: Literal["holding", "gone", "told"] = "holding"
-    """Whether a failure can still reach the caller, cannot, or has been reported."""
 
     def __init__(
         self,
@@ -94,11 +75,32 @@ class PendingWrite:
         self.handler = handler
         self.replacement = replacement
         """The whole new content of its store, for a `clear` or a `replace`."""
+
+        # What the queue sets, as the write moves
         self.phase: Phase = "approved" if handler is None else "deciding"
+        self.collections: tuple[CollectionState, ...] = ()
+        """Those that its first run read or wrote, which it keeps its order in."""
+        self.error: BaseException | None = None
+        """Why it failed, once it is decided."""
+
+        # Where it has a handler
+        self.review: Review | None = None
+        """From when the handler is asked."""
+        self.handler_task: asyncio.Task[None] | None = None
+        """Until the handler ends, or no one is to wait for it any more."""
+        self.handler_error: BaseException | None = None
+        """What the handler raised when the write was admitted already."""
+
+        # Its caller
+        self.awaits = 0
+        """How many are under way."""
+        self.caller: Literal["holding", "gone", "told"] = "holding"
+        """Whether a failure can still reach the caller, cannot, or has been reported."""
+
         self._work = work
         self._runs = 0
         self._context = copy_context()
-        self._held: list[tuple[CollectionState, list[Key]]] = []
+        self._held: tuple[tuple[CollectionState, list[Key]], ...] = ()
         self._waiters: list[asyncio.Future[None]] = []
 
     def is_settled(self) -> bool:
@@ -125,7 +127,7 @@ class PendingWrite:
         for state, touch in prediction.touches.items():
             if state.on_demand:
                 state.rows.hold(touch.reads)
-                self._held.append((state, list(touch.reads)))
+                self._held += ((state, list(touch.reads)),)
             if state.on_write is not None and touch.writes and not self._answers_for(state):
                 prediction.fail(_lacks_a_handler(state))
         return prediction
@@ -137,8 +139,8 @@ class PendingWrite:
 
     def release_rows(self) -> None:
         """Let on-demand collections drop the rows that only this write needed."""
-        while self._held:
-            state, keys = self._held.pop()
+        held, self._held = self._held, ()
+        for state, keys in held:
             state.rows.release(keys)
 
     def progress(self, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:

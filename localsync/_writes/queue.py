@@ -40,6 +40,7 @@ class WriteQueue:
         self._publisher = publisher
         self._closure = closure
         self._commit_soon = commit_soon
+        self.stores_writes = commit_soon is not None
         self._next_number = itertools.count(1).__next__
         self._by_order: dict[int, PendingWrite] = {}
         """The undecided writes."""
@@ -48,10 +49,6 @@ class WriteQueue:
         self.lines = Lines()
         self.unsettled: dict[PendingWrite, None] = {}
         self.failures = Failures()
-
-    @property
-    def stores_writes(self) -> bool:
-        return self._commit_soon is not None
 
     # From the call to the commit queue
 

@@ -138,8 +138,13 @@ class Writer:
 
     # Waiting
 
-    def wait(self, write: PendingWrite) -> Generator[Any, None, None]:
-        """Until a write has settled, and the live queries on its collections show that."""
+    def outcome(
+        self, write: PendingWrite, inner: InnerWrite | None, handle: object
+    ) -> Generator[Any, None, Any]:
+        """Once the write has settled, and the live queries on its collections show that.
+
+        The caller's `handle` lives as long as this, so that the write does not count as dropped.
+        """
         write.awaits += 1
         try:
             if not write.is_settled():
@@ -155,6 +160,11 @@ class Writer:
                     break
         finally:
             write.awaits -= 1
+        if write.error is not None:
+            self.failures.hear(write)
+            raise write.error
+        result = write.prediction.outcome if inner is None else inner.outcome()
+        return result()
 
     async def until_all_settled(self) -> None:
         """The writes made so far."""
