@@ -153,7 +153,6 @@ class Expr:
             Returns:
                 A test, which is never null itself. `== None` means the same.
             """
-            raise NotImplementedError
 
         @property
         def is_missing(self) -> _Plain:
@@ -162,7 +161,6 @@ class Expr:
             Returns:
                 A test, which is never null itself. `== MISSING` means the same.
             """
-            raise NotImplementedError
 
         @property
         def is_in(self) -> _OfValues:
@@ -184,7 +182,6 @@ class Expr:
                 todos.where(F.state.is_in(["new", "running"]))
                 ```
             """
-            raise NotImplementedError
 
         @property
         def like(self) -> _OfOne:
@@ -205,7 +202,6 @@ class Expr:
                 files.where(F.name.like("report-____.%"))
                 ```
             """
-            raise NotImplementedError
 
         @property
         def ilike(self) -> _OfOne:
@@ -226,7 +222,6 @@ class Expr:
                 todos.where(F.text.ilike("%milk%"))
                 ```
             """
-            raise NotImplementedError
 
         @property
         def startswith(self) -> _OfOne:
@@ -241,7 +236,6 @@ class Expr:
             Raises:
                 TypeError: If `prefix` is anything else.
             """
-            raise NotImplementedError
 
         @property
         def contains(self) -> _OfOne:
@@ -261,22 +255,18 @@ class Expr:
                 todos.where(F.tags.contains("home"))
                 ```
             """
-            raise NotImplementedError
 
         @property
         def lower(self) -> _Plain:
             """`lower()`: the string in lower case, beyond ASCII too. Null for any other value."""
-            raise NotImplementedError
 
         @property
         def upper(self) -> _Plain:
             """`upper()`: the string in upper case, beyond ASCII too. Null for any other value."""
-            raise NotImplementedError
 
         @property
         def length(self) -> _Plain:
             """`length()`: the `len` of a string, bytes or a container. Null for any other value."""
-            raise NotImplementedError
 
         @property
         def coalesce(self) -> _OfMany:
@@ -293,7 +283,6 @@ class Expr:
                 users.select(name=F.nickname.coalesce(F.name, "anonymous"))
                 ```
             """
-            raise NotImplementedError
 
         @property
         def asc(self) -> _Direction:
@@ -308,7 +297,6 @@ class Expr:
             Raises:
                 ValueError: If `nulls` is anything else.
             """
-            raise NotImplementedError
 
         @property
         def desc(self) -> _Direction:
@@ -328,7 +316,6 @@ class Expr:
                 todos.order_by(F.votes.desc(), F.due.asc(nulls="last"))
                 ```
             """
-            raise NotImplementedError
 
         @property
         def count(self) -> _Plain:
@@ -336,7 +323,6 @@ class Expr:
 
             `localsync.count()` counts every row.
             """
-            raise NotImplementedError
 
         @property
         def sum(self) -> _Plain:
@@ -352,22 +338,18 @@ class Expr:
                 orders.group_by(user=F.user).agg(spent=(F.price * F.amount).sum())
                 ```
             """
-            raise NotImplementedError
 
         @property
         def avg(self) -> _Plain:
             """`avg()`: for `agg`, `sum()` divided by `count()`. Null where the sum is."""
-            raise NotImplementedError
 
         @property
         def min(self) -> _Plain:
             """`min()`: for `agg`, the first value in the sort order, skipping nulls; else null."""
-            raise NotImplementedError
 
         @property
         def max(self) -> _Plain:
             """`max()`: for `agg`, the last value in the sort order, skipping nulls; else null."""
-            raise NotImplementedError
 
     else:
 
