@@ -9,6 +9,7 @@ from localsync._errors import StorageError
 from localsync._names.steps import Steps, blocking
 from localsync._storage import layout, tables
 from localsync._values.drafts import Edit
+from localsync._values.editing import apply_edit
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.order import sort_key
 from localsync._values.records import Record, RowCodec, each_row
@@ -137,7 +138,7 @@ def _edited(codec: RowCodec, records: dict[Key, Record], edit: Edit[Any]) -> dic
     """The new records of the rows that the edit changes."""
     changed = {}
     for key, record in records.items():
-        new = codec.edit(key, record, edit)
+        new = apply_edit(codec, key, record, edit)
         if new is not record:
             changed[key] = new
     return changed

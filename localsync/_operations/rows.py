@@ -14,6 +14,7 @@ from localsync._operations.pinning import pin
 from localsync._operations.store import Operation, Outcome, Store, no_result
 from localsync._values.codec import Fault, decode
 from localsync._values.drafts import Edit, call_sync, check_edit, check_sync, is_fields
+from localsync._values.editing import apply_edit, freeze_fields
 from localsync._values.keys import Key
 from localsync._values.records import Record, RowCodec, each_row
 
@@ -53,7 +54,7 @@ def put_many(codec: RowCodec, rows: Iterable[object]) -> Operation:
 
 def update(codec: RowCodec, key: Key, edit: Edit[Any], default: object) -> Operation:
     check_edit(edit)
-    edit = codec.freeze(key, edit) if is_fields(edit) else pin(edit)
+    edit = freeze_fields(codec, key, edit) if is_fields(edit) else pin(edit)
     fallback = None if default is None else _default_record(codec, key, default)
 
     def operation(store: Store) -> Outcome:
@@ -64,7 +65,7 @@ def update(codec: RowCodec, key: Key, edit: Edit[Any], default: object) -> Opera
             record = fallback
         if record is None:
             raise KeyNotFoundError(f"{codec.describe(key)} has no row; insert it, or pass default=")
-        record = codec.edit(key, record, edit)
+        record = apply_edit(codec, key, record, edit)
         store.write({key: record})
         return partial(codec.read, key, record)
 

@@ -17,23 +17,12 @@ from localsync._values.codec import (
     encode_ordinary,
     readable_fields,
 )
-from localsync._values.drafts import (
-    Edit,
-    any_field_changed,
-    call_sync,
-    changed_fields,
-    is_fields,
-    refuse_new_row,
-    simple_field_changed,
-    with_fields,
-)
 from localsync._values.equality import attributes
 from localsync._values.keys import MAX_KEY_BYTES, Key, KeyFields, check_key_length, key_of, make_key
 from localsync._values.limits import brief, may_exceed_limits
 from localsync._values.missing import MISSING
 from localsync._values.plain import Plain, plain
 from localsync._values.schemas import Schema
-from localsync._values.unknown import keep_unknown
 
 Row: TypeAlias = dict[str, Any]
 
@@ -132,9 +121,9 @@ class RowCodec:
             elif self.schema.made(row):
                 row = plain(row)
             else:
-                row = plain(self._as_dict(row))
-            fields = self._checked(row)
-            return key_of(fields, self.key), self._record(fields)
+                row = plain(self.as_fields(row))
+            fields = self.validated(row)
+            return key_of(fields, self.key), self.record_of(fields)
         except Fault as fault:
             raise self.error(self._guess_key(row), fault) from fault.__cause__
 
@@ -181,43 +170,6 @@ class RowCodec:
             record.data = data
         return record.data
 
-    def freeze(self, key: Key, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """A checked, private copy of the fields that an update is to set."""
-        if self.schema is not None:
-            fields = {self.schema.aliases.get(name, name): value for name, value in fields.items()}
-        try:
-            check_key_length(key, self.key)
-            values = {name: value for name, value in fields.items() if value is not MISSING}
-            if self.schema is not None:
-                values = plain(values)
-            values = decode(encode(self._as_dict(values)))
-        except Fault as fault:
-            raise self.error(key, fault) from None
-        return {name: values.get(name, MISSING) for name in fields}
-
-    def edit(self, key: Key, record: Record, edit: Edit[Any]) -> Record:
-        """The record after an edit: the same one, if no field changed."""
-        draft = self.read(key, record)
-        try:
-            if self.schema is None:
-                returned, new = self._edit_untyped(key, record, draft, edit)
-            else:
-                returned, new = self._edit_typed(key, record, draft, edit)
-        except Fault as fault:
-            raise self.error(key, fault) from fault.__cause__
-        if new is None:
-            refuse_new_row(returned, draft)
-        return new or record
-
-    def reordered(self, key: Key, old: Record, new: Record) -> bool:
-        """Whether two versions of a row differ only in the order of their fields."""
-        if len(old.text) != len(new.text):
-            return False
-        before = self.data(key, old)
-        if type(before) is Damaged:
-            return False
-        return not any_field_changed(before, self.data(key, new))
-
     def describe(self, key: object) -> str:
         """How a message names a row. `MISSING` stands for a key that is not known."""
         if key is MISSING:
@@ -230,94 +182,29 @@ class RowCodec:
         reported = _key_to_report(key)
         return InvalidRowError(message, store=self.store, key=reported, field=fault.field)
 
-    def _edit_untyped(
-        self, key: Key, record: Record, draft: Row, edit: Edit[Any]
-    ) -> tuple[object, Record | None]:
-        """What the edit returned, and the new record if any field changed."""
-        top_level = draft.copy()
-        if is_fields(edit):
-            returned, edited = None, with_fields(draft, edit)
-        else:
-            returned, edited = call_sync(edit, draft), draft
-        after, new = self._finish_untyped_edit(key, edited)
-        if new.text == record.text:
-            return returned, None
-        # The text also differs where fields were only reordered. Mostly a number or a string shows
-        # that it is more than that, and the old row need not be decoded a second time.
-        if simple_field_changed(top_level, after) or changed_fields(self.read(key, record), after):
-            return returned, new
-        return returned, None
+    # The steps of encoding. They raise a `Fault`, which the caller passes to `error`.
 
-    def _edit_typed(
-        self, key: Key, record: Record, draft: Any, edit: Edit[Any]
-    ) -> tuple[object, Record | None]:
-        """What the edit returned, and the new record if any field changed."""
-        walk = Plain()
-        before = self._plain(key, draft, walk)
-        if is_fields(edit):
-            returned, edited = None, with_fields(before, edit)
-        else:
-            returned, edited = call_sync(edit, draft), draft
-        after, new = self._finish_typed_edit(key, decode(record.text), before, edited, walk)
-        # The text alone also differs where fields were only reordered, or defaults filled in.
-        if new.text != record.text and any_field_changed(before, after):
-            return returned, new
-        return returned, None
+    def as_fields(self, row: object) -> dict[str, Any]:
+        if not isinstance(row, dict):
+            wanted = "a dict" if self.schema is None else f"a dict or a {self.schema.name}"
+            raise Fault(f"must be {wanted}, not {type(row).__name__}")
+        for name in row:
+            if not isinstance(name, str):
+                raise Fault("has a name that is not a str", name)
+        return row
 
-    def _finish_untyped_edit(self, key: Key, edited: Row) -> tuple[Row, Record]:
-        """The fields that an edit left, and their record."""
-        text = encode_ordinary(edited)
-        if text is not None:
-            self._check_same_key(key, edited)
-            return edited, Record(text)
-        after = self._checked(with_fields(edited, {}))  # a field set to MISSING is deleted
-        self._check_same_key(key, after)
-        return after, self._record(after)
-
-    def _finish_typed_edit(
-        self, key: Key, stored: Row, before: Row, draft: Any, walk_before: Plain
-    ) -> tuple[Row, Record]:
-        """The validated fields, and their record, which keeps those that the schema lacks."""
-        walk_after = Plain()
-        edited = self._as_dict(walk_after.convert(draft, 1))
-        after = self._checked(with_fields(edited, {}))  # a field set to MISSING is deleted
-        self._check_same_key(key, after)
-        sources = walk_before.sources | walk_after.sources
-        return after, self._record(keep_unknown(stored, before, edited, after, sources))
-
-    def _check_same_key(self, key: Key, fields: Row) -> None:
-        new = key_of(fields, self.key)
-        if new != key:
-            problem = f"cannot change its key to {brief(new)}; delete it and insert another"
-            raise Fault(problem, field=self._changed_key_field(key, new))
-
-    def _changed_key_field(self, old: Key, new: Key) -> str | None:
-        if isinstance(self.key, str):
-            return self.key
-        if isinstance(old, tuple):
-            for name, old_part, new_part in zip(self.key, old, new, strict=False):
-                if old_part != new_part:
-                    return name
-        return None
-
-    def _checked(self, row: object) -> dict[str, Any]:
+    def validated(self, row: object) -> dict[str, Any]:
         """The fields to store: validated, and with defaults."""
-        fields = self._as_dict(row)
+        fields = self.as_fields(row)
         if self.schema is None:
             return fields
-        return self._as_dict(plain(self.schema.validate(fields)))
+        return self.as_fields(plain(self.schema.validate(fields)))
 
-    def _record(self, fields: dict[str, Any]) -> Record:
+    def record_of(self, fields: dict[str, Any]) -> Record:
         text = encode(fields)
         if self.schema is not None:  # nothing has checked the defaults, or what a validator made
             self.schema.load(decode(text))
         return Record(text)
-
-    def _plain(self, key: Key, row: object, walk: Plain) -> dict[str, Any]:
-        try:
-            return self._as_dict(walk.convert(row, 1))
-        except Fault as fault:
-            raise self.error(key, fault) from fault.__cause__
 
     def _typed_fields(self, key: Key, record: Record, row: object) -> Row:
         """What queries see of an instance of the schema.
@@ -327,7 +214,7 @@ class RowCodec:
         """
         walk = Plain()
         try:
-            fields = self._as_dict(walk.convert(row, 1))
+            fields = self.as_fields(walk.convert(row, 1))
             if walk.unstorable:
                 stored = decode(record.text)
                 for name, value in fields.items():
@@ -340,15 +227,6 @@ class RowCodec:
             raise self.error(key, unreadable) from error
         return fields
 
-    def _as_dict(self, row: object) -> dict[str, Any]:
-        if not isinstance(row, dict):
-            wanted = "a dict" if self.schema is None else f"a dict or a {self.schema.name}"
-            raise Fault(f"must be {wanted}, not {type(row).__name__}")
-        for name in row:
-            if not isinstance(name, str):
-                raise Fault("has a name that is not a str", name)
-        return row
-
     def _guess_key(self, row: object) -> object:
         """The key of a row that is refused, for the message."""
         fields = row if isinstance(row, dict) else attributes(row)
@@ -359,7 +237,7 @@ class RowCodec:
     def _salvage(self, key: Key, record: Record) -> Row:
         """As much of a damaged row as can be read, so that only the queries that want it fail."""
         try:
-            return self._as_dict(decode(record.text))
+            return self.as_fields(decode(record.text))
         except Fault:
             fields = self._key_as_fields(key)
         if may_exceed_limits(record.text):

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from localsync._operations.store import Outcome, no_result
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
+from localsync._values.editing import is_only_reordered
 from localsync._writes.touch import Touch
 
 Work: TypeAlias = Callable[..., Outcome]
@@ -88,7 +89,9 @@ class Prediction:
         for state, touch in self.touches.items():
             for key, new in list(touch.writes.items()):
                 old = touch.reads[key]
-                if old is not None and new is not None and state.codec.reordered(key, old, new):
+                if old is None or new is None:
+                    continue
+                if is_only_reordered(state.codec, key, old, new):
                     touch.write({key: old})
 
     # Its layers
