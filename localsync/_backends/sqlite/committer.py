@@ -129,19 +129,24 @@ class Committer:
     # What comes back
 
     def _landed(self, flight: _Flight, job: asyncio.Future[Stale | Stored]) -> None:
-        flight.reruns.begin()
+        """No fault from here on may leave `halt` waiting for this batch to come back."""
         error = job.exception()
-        if error is not None:
-            self._event(partial(self._failed, flight, error))
-            return
-        result = job.result()
-        if isinstance(result, Stale):
-            self._event(partial(self._run_again, flight, result))
-        else:
-            self._stored(flight, result)
+        result = job.result() if error is None else error
+        if not isinstance(result, Stored):
+            self._flight = None
+        try:
+            flight.reruns.begin()
+            if isinstance(result, Stored):
+                self._stored(flight, result)
+            elif isinstance(result, Stale):
+                self._event(partial(self._run_again, flight, result))
+            else:
+                self._event(partial(self._failed, flight, result))
+        except Exception as fault:
+            flight.reporting = True
+            self._engine.publisher.report_fault(fault)
 
     def _run_again(self, flight: _Flight, stale: Stale) -> None:
-        self._flight = None
         if self._halted_by is not None:
             self.halt(self._halted_by)
             return
@@ -153,7 +158,6 @@ class Committer:
         self._queue.dispatch(partial(self._send, again=again), limit, self._deadline)
 
     def _failed(self, flight: _Flight, error: BaseException) -> None:
-        self._flight = None
         if isinstance(error, Refusal):
             error = error.error
         elif not isinstance(error, LocalSyncError):
@@ -176,7 +180,12 @@ class Committer:
     def _stored(self, flight: _Flight, stored: Stored) -> None:
         """First what others did before the commit, and then the commit: each an event of its own,
         so that no fault in the first can hide the second."""
-        report = partial(self._event, partial(self._report, flight, stored))
+
+        def report() -> None:
+            if not flight.reporting:  # or `halt` has told its writes
+                flight.reporting = True
+                self._event(partial(self._report, flight, stored))
+
         try:
             is_current = self._apply_earlier_news(flight, stored)
         except BaseException:  # as when a listener meets Ctrl-C
@@ -211,7 +220,6 @@ class Committer:
             self._engine.publisher.report_fault(fault)
 
     def _report(self, flight: _Flight, stored: Stored) -> None:
-        flight.reporting = True
         overtaken = self._position.pass_own_commit(stored, flight.batch.replacement)
         self._queue.commit(flight.batch, overtaken=overtaken)
         self._flight = None
