@@ -107,7 +107,7 @@ class Committer:
     def _send(self, batch: Batch, *, again: bool = False) -> None:
         flight = _Flight(batch, batch.needs(), Reruns())
         commit = self._describe(flight, again)
-        job = self._handles.commit(commit, flight.reruns)
+        job = self._handles.commit(commit, flight.reruns, self._engine.publisher.report_fault)
         self._flight = flight
         job.add_done_callback(partial(self._landed, flight), context=self._context)
 

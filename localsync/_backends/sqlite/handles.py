@@ -8,7 +8,6 @@ import math
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -144,9 +143,20 @@ class Handles:
 
     # Writing
 
-    def commit(self, commit: Commit, reruns: Reruns) -> Job[Stale | Stored]:
-        """Store a batch. If it is stale, the lock is kept for the next, if `reruns` begin soon."""
-        keep_lock = partial(self._keep_lock_for, reruns)
+    def commit(
+        self, commit: Commit, reruns: Reruns, on_fault: Callable[[Exception], None]
+    ) -> Job[Stale | Stored]:
+        """Store a batch. If it is stale, the lock is kept for the next, if `reruns` begin soon.
+
+        A fault in keeping it comes too late for the job, so it goes to `on_fault`, on the loop.
+        """
+
+        def keep_lock() -> None:
+            try:
+                self._keep_lock_for(reruns)
+            except Exception as fault:
+                self.writer.call_on_loop(on_fault, fault)
+
         return self.writer.run(self._commit, commit, step="commit", afterwards=keep_lock)
 
     def give_up_lock(self) -> None:

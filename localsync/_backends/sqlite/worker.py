@@ -101,6 +101,11 @@ class Worker(aiosqlite.Connection):
         """Run a function on the thread, with no one to hear how it ends."""
         self._tx.put_nowait((None, function))
 
+    def call_on_loop(self, callback: Callable[..., None], *args: Any) -> None:
+        """A loop that has closed must not end the thread, which may have a lock to release."""
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(callback, *args)
+
     async def finish(self) -> None:
         """Close the connection, and wait until the thread is gone."""
         gone: Job[None] = self._job()
@@ -126,14 +131,11 @@ class Worker(aiosqlite.Connection):
         return job
 
     def _deliver(self, job: Job[T], finish: Callable[[Any], None], outcome: object) -> None:
-        """A loop that has closed must not end the thread, which may have a lock to release."""
-
         def on_the_loop() -> None:
             if not job.done():
                 finish(outcome)
 
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(on_the_loop)
+        self.call_on_loop(on_the_loop)
 
     def _translated(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
         try:
