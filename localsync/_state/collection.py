@@ -143,6 +143,9 @@ class CollectionState:
     def announce_status(self) -> None:
         for status in self.status.take_changes():
             self.audience.status_listeners.post(status)
+
+    def wake_waiters(self) -> None:
+        """A step of its own, so that no fault in announcing keeps a stream or a load waiting."""
         if self.has_ended:
             self.audience.end_listeners.post(self._closure.error_for_streams())
         if self._published is not None:

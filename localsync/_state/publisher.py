@@ -33,6 +33,8 @@ class Rows(Protocol):
 class Status(Protocol):
     def announce_status(self) -> None: ...
 
+    def wake_waiters(self) -> None: ...
+
 
 class Publisher:
     def __init__(self, on_fault: Callable[[BaseException], ConnectionClosedError]) -> None:
@@ -96,6 +98,7 @@ class Publisher:
                 statuses, self._changed_statuses = self._changed_statuses, {}
                 for status in statuses:
                     status.announce_status()
+                    status.wake_waiters()
             for rows in fed:
                 rows.settle_queries()
 
@@ -108,7 +111,8 @@ class Publisher:
         changed, self._changed_rows = self._changed_rows, {}
         statuses, self._changed_statuses = self._changed_statuses, {}
         steps: list[Callable[[], object]] = [rows.announce for rows in changed]
-        steps += [status.announce_status for status in statuses]
+        for status in statuses:
+            steps += [status.announce_status, status.wake_waiters]
         steps += [rows.settle_queries for rows in changed]
         for step in steps:
             try:
