@@ -46,6 +46,9 @@ class Prediction:
         except BaseException as error:
             self.error = error
         for touch in self.touches.values():
+            if touch.fault is not None:
+                self._discard_writes()
+                raise touch.fault
             self.blind |= touch.blind
         if self.blind or self.error is not None:
             self._discard_writes()
@@ -56,9 +59,10 @@ class Prediction:
             # A collection that is closing takes no new write, and waits for the reruns of the old.
             if state.close_calls and (self.run_number == 0 or state.status.phase == "closed"):
                 raise state.why_closed()
-            if state.status.phase == "idle":
-                state.start()
             touch = self.touches[state] = Touch(state.rows, self._order, self.run_number)
+            if state.status.phase == "idle":
+                with touch.changing_state():
+                    state.start()
         return touch
 
     @contextmanager

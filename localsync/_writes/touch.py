@@ -5,7 +5,8 @@ under the write lock like any other read. Any other guess makes the run *blind*:
 and no outcome, and only tells which rows to fetch.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from localsync._query.table import Table
 from localsync._state.overlay import Changes, new_mark
@@ -28,6 +29,7 @@ class Touch:
         "_rows",
         "_undo",
         "blind",
+        "fault",
         "mark",
         "order",
         "reads",
@@ -48,6 +50,17 @@ class Touch:
         self.writes: dict[Key, Record | None] = {}
         self.scanned = False
         self.blind = False
+        self.fault: BaseException | None = None
+
+    @contextmanager
+    def changing_state(self) -> Iterator[None]:
+        """A fault inside may leave the collection half changed. It is kept, or it would pass for
+        an error of the write's function, which may even catch it."""
+        try:
+            yield
+        except BaseException as fault:
+            self.fault = fault
+            raise
 
     def read(self, key: Key, *, guess: bool = False) -> Record | None:
         if key in self.writes:
@@ -69,9 +82,10 @@ class Touch:
         rows = self._rows
         if not self.scanned:
             self.scanned = True
-            rows.wind_to(self.order - 1)
-            self._base = rows.fingerprint
-            rows.try_out(self.writes)
+            with self.changing_state():
+                rows.wind_to(self.order - 1)
+                self._base = rows.fingerprint
+                rows.try_out(self.writes)
         if not rows.cache.complete:
             self.blind = True
         return rows.view
@@ -95,7 +109,8 @@ class Touch:
             else:
                 writes[key] = record
         if self.scanned:
-            self._rows.try_out(changes)
+            with self.changing_state():
+                self._rows.try_out(changes)
 
     def savepoint(self) -> int:
         if self._undo is None:
@@ -112,7 +127,8 @@ class Touch:
     def discard_writes(self) -> None:
         """What it read still counts: a failure, too, must be decided against the newest rows."""
         if self.scanned:
-            self._rows.try_out({key: self.reads[key] for key in self.writes})
+            with self.changing_state():
+                self._rows.try_out({key: self.reads[key] for key in self.writes})
         self.writes = {}
         if self._undo is not None:
             self._undo = []
