@@ -14,7 +14,7 @@ from localsync._backends.sqlite.handles import Handles
 from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.reads import Reads
 from localsync._backends.sqlite.selection import SqliteSelection
-from localsync._errors import ConnectionClosedError, StorageError
+from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError
 from localsync._log import log
 from localsync._query.nodes import Node
 from localsync._query.sources import Head
@@ -69,6 +69,8 @@ class SqliteBackend:
             with suppress(ConnectionClosedError), self.engine.publisher:
                 if state.status.phase == "loading":  # or a replacement has made it ready
                     state.happen("fail", error)
+                elif not isinstance(error, LocalSyncError):
+                    log.exception("a load of %r failed after it was no longer needed", state.name)
 
     def retry(self, state: CollectionState) -> None:
         state.start("retry")

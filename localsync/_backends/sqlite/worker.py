@@ -16,6 +16,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import aiosqlite
 
 from localsync._errors import LocalSyncError, StorageError
+from localsync._log import log
 from localsync._storage.connection import open_sqlite, storage_error
 from localsync._values.bulk import THREAD_PREFIX
 
@@ -34,7 +35,18 @@ class Job(asyncio.Future[T]):
     pid: int
 
     def cancel(self, msg: Any = None) -> bool:
-        return os.getpid() != self.pid and super().cancel(msg)  # a forked child has no such thread
+        if os.getpid() != self.pid:  # a forked child has no such thread
+            return super().cancel(msg)
+        self.remove_done_callback(_log_fault)  # it may be cancelled many times
+        self.add_done_callback(_log_fault)
+        return False
+
+
+def _log_fault(job: asyncio.Future[Any]) -> None:
+    """The task that awaits the job gets its cancellation in the place of this exception."""
+    fault = None if job.cancelled() else job.exception()
+    if fault is not None and not isinstance(fault, LocalSyncError):
+        log.error("a step failed after its caller had given up on it", exc_info=fault)
 
 
 class Worker(aiosqlite.Connection):
