@@ -40,8 +40,11 @@ class Asking:
             self._end(None)
 
     def _end(self, error: BaseException | None) -> None:
+        write = self._write
+        write.handler_task = None  # first, or after a fault its caller would wait for the handler
+        write.handler_error = error
         with suppress(ConnectionClosedError), self._publisher:
-            self._queue.handler_ended(self._write, error)
+            self._queue.handler_ended(write)
 
     async def _accept(self) -> None:
         write = self._write

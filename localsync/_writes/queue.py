@@ -108,15 +108,13 @@ class WriteQueue:
             write.move("approve")
             self._admit_those_ready([write])
 
-    def handler_ended(self, write: PendingWrite, error: BaseException | None) -> None:
+    def handler_ended(self, write: PendingWrite) -> None:
         """The handler returned or raised; or it was never asked, as the write changes nothing."""
-        write.handler_task = None
         if write.phase not in NOT_ADMITTED:  # it finishes, whatever its handler does
-            write.handler_error = error
             if write.phase == "decided":
                 self._settle(write)
-        elif error is not None:
-            self.withdraw([write], _as_failure(error))
+        elif write.handler_error is not None:
+            self.withdraw([write], _as_failure(write.handler_error))
         elif write.review is None:
             self.withdraw([write], write.prediction.error)
         elif self.stores_writes:
