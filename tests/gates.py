@@ -69,6 +69,11 @@ class Step:
     def has_run(self):
         return self._real is not None
 
+    @property
+    def result(self):
+        """What it gave or raised, once it has run."""
+        return self._real.exception() or self._real.result()
+
     async def run(self):
         self._real = self._real or self._start()
         await self._gates.quiet()
@@ -92,7 +97,10 @@ class Step:
 class Gates:
     """The kinds of step are "commit", "read", and "catch-up": a read that nobody asked for."""
 
-    def __init__(self):
+    def __init__(self, patch, keeps_lock):
+        self.patch = patch
+        """For changing again what `gated` has changed, so that it is undone in the right order."""
+        self._keeps_lock = keeps_lock
         self.held = []
         self._holding = set()
         self._running = set()
@@ -131,9 +139,15 @@ class Gates:
             await asyncio.sleep(0)
 
     def intercept(self, run, worker, *call, step=None, **options):
-        def start():
-            self._running.add(real := run(worker, *call, **options))
+        def watch(real):
+            self._running.add(real)
             real.add_done_callback(self._running.discard)
+            return real
+
+        def start():
+            real = watch(run(worker, *call, **options))
+            if step == "commit" and not self._keeps_lock:
+                watch(run(worker, lambda: None))  # the thread lets go only after it has answered
             return real
 
         if step not in self._holding:
@@ -144,12 +158,16 @@ class Gates:
 
 
 @asynccontextmanager
-async def gated(name="app", **options):
-    """A connection, its gates, and a plain handle on its file."""
-    gates, run = Gates(), Worker.run
+async def gated(name="app", *, keeps_lock=True, **options):
+    """A connection, its gates, and a plain handle on its file.
+
+    The test keeps time, not the clock. A stale commit keeps the write lock until it is reported,
+    or without `keeps_lock` has given it up by the time that it has run.
+    """
     with pytest.MonkeyPatch.context() as patch:
+        gates, run = Gates(patch, keeps_lock), Worker.run
         patch.setattr(Worker, "run", lambda *call, **kw: gates.intercept(run, *call, **kw))
-        patch.setattr(handles, "FIRST_PATIENCE", PATIENCE)  # the test keeps time, not the clock
+        patch.setattr(handles, "FIRST_PATIENCE", PATIENCE if keeps_lock else 0)
         patch.setattr(committer, "RERUN_SECONDS", PATIENCE)
         db = await localsync.connect(name, durability="normal", **options)
         with closing(PlainTool(db.path)) as tool:
@@ -157,7 +175,15 @@ async def gated(name="app", **options):
                 yield db, gates, tool
             finally:
                 gates.open()
-                await answered(db.close(), "close()")
+                await _close(db)
+
+
+async def _close(db):
+    try:
+        await answered(db.close(), "close()")
+    except Unanswered:
+        db._backend._committer.idle.set()  # or the loop could never end, nor the failure be shown
+        raise
 
 
 class PlainTool:
@@ -175,6 +201,17 @@ class PlainTool:
     def put(self, store, row):
         statement = f"INSERT INTO {store} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = ?2"
         self.sql.execute(statement, [row["id"], json.dumps(row)])
+
+    def is_locked_out(self):
+        """A stale commit may keep the write lock until its second trip."""
+        self.sql.execute("PRAGMA busy_timeout = 0")
+        try:
+            self.sql.executescript("BEGIN IMMEDIATE; ROLLBACK")
+        except sqlite3.OperationalError:
+            return True
+        finally:
+            self.sql.execute(f"PRAGMA busy_timeout = {PATIENCE * 1000}")
+        return False
 
     def abort_writes(self, store, when="true", events=("insert", "update", "delete")):
         for event in events:

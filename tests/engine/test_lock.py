@@ -11,14 +11,14 @@ def add_one(row):
     row["n"] += 1
 
 
-async def test_the_lock_is_given_up_while_the_loop_does_not_come_for_it(monkeypatch):
+async def test_the_lock_is_given_up_while_the_loop_does_not_come_for_it():
     patience = handles.FIRST_PATIENCE
     assert patience == 0.1
     async with localsync.connect("app", timeout=5) as other:
         theirs = await other.collection("todos")
         await theirs.put({"id": 1, "n": 0})
         async with gated() as (db, gates, tool):
-            monkeypatch.setattr(handles, "FIRST_PATIENCE", patience)
+            gates.patch.setattr(handles, "FIRST_PATIENCE", patience)
             await db.collection("other")  # each commit sets the patience anew
             todos = await db.collection("todos", mode="on-demand")
             gates.hold("commit")
@@ -37,7 +37,7 @@ async def test_a_loop_that_is_always_late_is_given_twice_as_long_each_time(behin
     """This loop takes 0.7 s to come, and each time that the lock is free a tool writes."""
     gates, tool, waits = behind.gates, behind.tool, []
     todos = await behind.db.collection("todos")
-    monkeypatch.setattr(handles, "FIRST_PATIENCE", 0.1)
+    gates.patch.setattr(handles, "FIRST_PATIENCE", 0.1)
     monkeypatch.setattr(handles.Reruns, "begin_within", lambda _, s: waits.append(s) or s > 0.7)
     await todos.put({"id": 1, "n": 0})
     for start in (10, 20):  # the second time it begins afresh
@@ -54,11 +54,11 @@ async def test_a_loop_that_is_always_late_is_given_twice_as_long_each_time(behin
     assert waits == [0.1, 0.2, 0.4, 0.8] * 2
 
 
-async def test_long_reruns_commit_in_parts_with_the_lock_free_between(behind, monkeypatch, mode):
+async def test_long_reruns_commit_in_parts_with_the_lock_free_between(behind, mode):
     gates, tool = behind.gates, behind.tool
     todos = await behind.db.collection("todos", mode=mode)
     await todos.put({"id": 1, "n": 0})
-    monkeypatch.setattr(committer, "RERUN_SECONDS", -1)  # so that each rerun is a long one
+    gates.patch.setattr(committer, "RERUN_SECONDS", -1)  # so that each rerun is a long one
     tool.sql.execute("PRAGMA busy_timeout = 0")
     tool.put("todos", {"id": 1, "n": 100})
     gates.hold("commit")

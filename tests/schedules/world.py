@@ -5,7 +5,6 @@ write inserts a row. Another program's one commit changes both, and makes the fi
 """
 
 import asyncio
-import sqlite3
 from functools import partial
 
 from localsync import StorageError
@@ -101,7 +100,6 @@ class World:
             side.write()
             side.ever_stored += self.tool.raw_table(side.name).values()
         await self.gates.quiet()
-        self.tool.sql.execute("PRAGMA busy_timeout = 0")
 
     def choices(self):
         """The events that can come next, by name."""
@@ -113,7 +111,7 @@ class World:
             if step := self.gates.find(kind):
                 verb = "report" if step.has_run else "run"
                 events[f"{verb} {kind}"] = getattr(step, verb)
-        if events and not self.foreign and not self._is_locked():
+        if events and not self.foreign and not self.tool.is_locked_out():
             events["foreign commit"] = self.commit_elsewhere
         return events
 
@@ -142,11 +140,3 @@ class World:
         loaded, b = await answered(self.loading), self.sides[1]
         assert loaded is b.rows if "ready" in b.witness.statuses else is_closure(loaded, "explicit")
         assert ("theirs" in self.tool.raw_table("a")[1]) == self.foreign
-
-    def _is_locked(self):
-        """A stale commit keeps the write lock until its second trip."""
-        try:
-            self.tool.sql.executescript("BEGIN IMMEDIATE; ROLLBACK")
-        except sqlite3.OperationalError:
-            return True
-        return False
