@@ -7,6 +7,8 @@ import pytest
 
 import localsync
 from localsync._names import name_lock
+from localsync._names.paths import locate
+from localsync._names.queue import Ticket
 from tests.connections.support import (
     HeldCommits,
     contents,
@@ -16,6 +18,7 @@ from tests.connections.support import (
     raw,
     seed,
 )
+from tests.gates import outcome
 
 
 @pytest.fixture
@@ -61,6 +64,17 @@ async def test_requests_of_one_process_take_turns_in_the_order_asked():
     results = await asyncio.gather(*requests)
     assert [await db.wait_closed() for db in results[::3]] == ["delete"] * 8
     assert (results[1::3], results[2::3]) == ([True] * 8, [False] * 8)
+
+
+async def test_a_delete_waits_behind_an_earlier_request():
+    await seed()
+    earlier = Ticket(locate("app", None).locks)
+    await asyncio.to_thread(earlier.take)
+    result = await outcome(localsync.delete_database("app", timeout=0))
+    await asyncio.to_thread(earlier.drop)
+    assert isinstance(result, localsync.LockTimeoutError)
+    assert await contents() == (0, {"todos": [{"id": 1}]})
+    assert await localsync.delete_database("app", timeout=0) is True
 
 
 async def test_a_plain_connection_that_has_not_read_is_harmless_to_the_next_database():
