@@ -86,6 +86,7 @@ class LiveQuery:
                     return version, rows
             if self.ended:
                 raise self._error or StopAsyncIteration
+            self._running.states[0].home.check()  # no other loop would be woken
             self._news.clear()
             await self._news.wait()
 

@@ -34,7 +34,7 @@ def subscribe(
 
 @contextmanager
 def stream(state: CollectionState, *, committed: bool, initial: bool) -> Iterator[Stream[Any]]:
-    changes: Stream[Any] = Stream(state.codec)
+    changes: Stream[Any] = Stream(state.codec, state.home)
     unsubscribe = _listen(state, changes.hear, committed, initial)
     forget_end = state.on_end(changes.end)
     try:

@@ -5,6 +5,7 @@ from typing import Generic, Self, TypeVar
 
 from localsync._query.table import Delta
 from localsync._state.changes import Change, describe
+from localsync._state.home import Home
 from localsync._values.records import RowCodec, same
 
 T = TypeVar("T")
@@ -13,8 +14,9 @@ T = TypeVar("T")
 class Stream(Generic[T]):
     """While its reader is slow, it holds one change for each key."""
 
-    def __init__(self, codec: RowCodec) -> None:
+    def __init__(self, codec: RowCodec, home: Home) -> None:
         self._codec = codec
+        self._home = home
         self._merged: Delta = {}
         self._was_reset = False
         self._ended = False
@@ -31,6 +33,7 @@ class Stream(Generic[T]):
                 return changes
             if self._ended:
                 raise self._error or StopAsyncIteration
+            self._home.check()  # no other loop would be woken
             self._news.clear()
             await self._news.wait()
 

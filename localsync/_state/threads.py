@@ -8,7 +8,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from localsync._log import log
 from localsync._platform import forks
+
+LONG_WAIT = 3.0
+"""Seconds after which a program is told why a read has not returned."""
 
 
 class EventLock:
@@ -37,7 +41,13 @@ class EventLock:
     def begin_read(self) -> None:
         with self._turnstile:
             pass
-        self._lock.acquire()
+        if not self._lock.acquire(timeout=LONG_WAIT):
+            log.warning(
+                "a read in thread %r is still waiting for an edit or a transaction on the event "
+                "loop; if that waits for this thread, or for a lock that it holds, neither can end",
+                threading.current_thread().name,
+            )
+            self._lock.acquire()
 
     def try_read(self) -> bool:
         return self._lock.acquire(blocking=False)

@@ -7,6 +7,7 @@ only the first is remembered, without its traceback.
 
 from weakref import WeakValueDictionary
 
+from localsync._errors import ConnectionClosedError
 from localsync._log import log
 from localsync._writes.pending import PendingWrite
 
@@ -50,8 +51,8 @@ class Failures:
 
     def _give_up_on(self, write: PendingWrite) -> None:
         error = self._report(write)
-        _drop_tracebacks(error)
         if self._first_dropped is None or write.serial < self._first_dropped[0]:
+            _drop_tracebacks(error)
             self._first_dropped = write.serial, error
 
     def _report(self, write: PendingWrite) -> BaseException:
@@ -62,13 +63,19 @@ class Failures:
 
 
 def _drop_tracebacks(first: BaseException) -> None:
+    """Of an error and its causes.
+
+    Its context is only cut off: that is whatever the program was handling at the time, and the
+    program may be about to print it.
+    """
     errors: list[BaseException | None] = [first]
     seen: set[int] = set()
     while errors:
         error = errors.pop()
         if error is not None and id(error) not in seen:
             seen.add(id(error))
-            error.__traceback__ = None
-            errors += error.__cause__, error.__context__
+            error.__traceback__ = error.__context__ = None
+            if not isinstance(error, ConnectionClosedError):  # whose cause the connection keeps
+                errors.append(error.__cause__)
             if isinstance(error, BaseExceptionGroup):
                 errors += error.exceptions

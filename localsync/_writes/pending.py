@@ -16,7 +16,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Mapping
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Literal, TypeAlias
 
 from localsync._state.collection import AnyHandler, CollectionState
@@ -40,6 +40,8 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
 
 NOT_ADMITTED: tuple[Phase, ...] = ("deciding", "approved")
 DECIDED: tuple[Phase, ...] = ("decided", "settled")
+
+_NO_CONTEXT = Context()
 
 
 class _ThisThread(threading.local):
@@ -137,8 +139,12 @@ class PendingWrite:
             return True
         return state in self.collections or state in self.prediction.touches
 
-    def release_rows(self) -> None:
-        """Let on-demand collections drop the rows that only this write needed."""
+    def release(self) -> None:
+        """It will not run again, so let go of the rows and the context that its runs needed.
+
+        The context of a write made by a handler names the handler's write, and so on without end.
+        """
+        self._context = _NO_CONTEXT
         held, self._held = self._held, ()
         for state, keys in held:
             state.rows.release(keys)

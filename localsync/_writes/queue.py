@@ -70,7 +70,7 @@ class WriteQueue:
         write = PendingWrite(self._publisher, serial, order, work, owner, handler, replacement)
         prediction = write.run()
         if prediction.error is not None and not isinstance(prediction.error, Exception):
-            write.release_rows()
+            write.release()
             write.error = prediction.error
             return write
         write.collections = tuple(prediction.touches)
@@ -212,7 +212,7 @@ class WriteQueue:
 
     def _conclude(self, write: PendingWrite) -> None:
         """Its outcome shows in the rows now."""
-        write.release_rows()
+        write.release()
         if write.handler_task is None:
             self._settle(write)
         else:

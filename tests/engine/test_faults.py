@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import traceback
 import weakref
 
 import pytest
@@ -139,6 +140,41 @@ async def test_failed_writes_that_were_dropped_keep_nothing_alive(db, monkeypatc
     with pytest.raises(LookupError, match=r"^0$"):
         await db.flush()
     await db.flush()
+
+
+async def test_a_dropped_failure_leaves_the_programs_own_traceback_alone(db):
+    def work():
+        raise ValueError
+
+    todos = await db.collection("todos")
+    try:
+        work()
+    except ValueError as error:
+        todos.delete("missing")
+        own = error
+    with pytest.raises(localsync.KeyNotFoundError):
+        await db.flush()
+    assert traceback.extract_tb(own.__traceback__)[-1].name == "work"
+
+
+async def test_a_write_made_by_a_handler_does_not_keep_the_earlier_ones_alive(db):
+    def write(key):
+        payload = Payload()
+        alive.add(payload)
+        db.transaction(lambda: (todos.put({"id": key}), payload), on_write=write_the_next)
+
+    async def write_the_next(proposal):
+        await proposal.accept()
+        if proposal.changes[0].key < 50:
+            write(proposal.changes[0].key + 1)
+        else:
+            gc.collect()
+            survivors.set_result(len(alive))
+
+    alive, survivors = weakref.WeakSet(), asyncio.get_running_loop().create_future()
+    todos = await db.collection("todos")
+    write(0)
+    assert await answered(survivors) <= 2
 
 
 async def test_leaving_says_which_handler_it_waits_for(monkeypatch, caplog):

@@ -1,6 +1,8 @@
 """Another thread may read, and finds a published state, whole."""
 
 import asyncio
+import logging
+import queue
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -138,3 +140,31 @@ async def test_writes_from_another_thread_still_raise(db):
     for write in (lambda: todos.put({"id": 1}), todos.clear, lambda: db.transaction(int), db.close):
         assert isinstance(await asyncio.to_thread(raised, write), WrongContextError)
     assert (len(todos), db.close_reason) == (0, None)
+
+
+async def test_a_read_that_a_transaction_waits_for_says_why_it_is_stuck(db, threads, monkeypatch):
+    def wait_for_a_read():
+        reads.append(threads.submit(todos.get, 1))
+        return warnings.get(timeout=PATIENCE)
+
+    reads, warnings = [], queue.SimpleQueue()
+    monkeypatch.setattr(logging.getLogger("localsync"), "handle", warnings.put)
+    monkeypatch.setattr("localsync._state.threads.LONG_WAIT", 0)
+    todos = await db.collection("todos")
+    warning = await db.transaction(wait_for_a_read)
+    assert "still waiting for an edit or a transaction" in warning.getMessage()
+    assert reads[0].result(PATIENCE) is None
+
+
+async def test_waiting_for_changes_from_another_loop_raises(db):
+    async def wait_for_news(iterator):
+        async with asyncio.timeout(PATIENCE):
+            await anext(iterator)
+
+    todos = await db.collection("todos")
+    async with todos.changes() as stream, todos.live() as live:
+        results = aiter(live)
+        assert await anext(results) == []
+        for iterator in (stream, results):
+            with pytest.raises(WrongContextError):
+                await asyncio.to_thread(asyncio.run, wait_for_news(iterator))
