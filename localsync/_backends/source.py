@@ -58,7 +58,7 @@ class SourceBackend:
         self._source = source
 
     def add(self, state: CollectionState) -> None:
-        state.rows.cache.mark_complete()  # there is nowhere to fetch a row from
+        state.rows.assume_complete()  # there is nowhere to fetch a row from
 
     async def load(self, state: CollectionState) -> None:
         feed = Feed(state)

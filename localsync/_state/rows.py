@@ -196,6 +196,10 @@ class CollectionRows:
             self.replace(records)
         self._publisher.note_rows(self)
 
+    def assume_complete(self) -> None:
+        """Every key that memory lacks has no row."""
+        self.cache.mark_complete()
+
     def skip(self, keys: Collection[Key]) -> None:
         """These rows of an on-demand store changed, and match no query, so they were not read."""
         if not keys:

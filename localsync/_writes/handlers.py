@@ -1,9 +1,11 @@
 """The task of a write that has a handler: make sure of the change, ask, and pass the verdict on."""
 
+import asyncio
 from contextlib import AsyncExitStack, suppress
 
 from localsync._errors import ConnectionClosedError
 from localsync._state.backend import Backend
+from localsync._state.home import Home
 from localsync._state.publisher import Publisher
 from localsync._writes.circles import Wait, handler_waiting, handling
 from localsync._writes.pending import PendingWrite
@@ -21,7 +23,16 @@ class Asking:
         self._publisher = publisher
         self._backend = backend
 
-    async def run(self, handler: Handler) -> None:
+    def start(self, home: Home, handler: Handler) -> None:
+        task = self._write.handler_task = home.spawn(self._run(handler))
+        task.add_done_callback(self._end_if_never_begun)
+
+    def _end_if_never_begun(self, task: asyncio.Task[None]) -> None:
+        """A task that is cancelled before it starts runs no code."""
+        if task.cancelled() and self._write.handler_task is task:
+            self._end(asyncio.CancelledError())
+
+    async def _run(self, handler: Handler) -> None:
         write = self._write
         handling.set((write, self._queue.lines))
         try:

@@ -124,7 +124,7 @@ class Writer:
             interruption = write.error
             if handler is not None and interruption is None:
                 asking = Asking(write, self._queue, self._publisher, self._backend)
-                write.handler_task = self._home.spawn(asking.run(handler))
+                asking.start(self._home, handler)
         if interruption is not None:
             raise interruption
         return write

@@ -295,3 +295,17 @@ async def test_closing_a_collection_waits_for_a_proposal_that_changed_it(behind,
         await answered(closing)
     assert list(map(type, outcomes)) == [Rejected, Rejected, ConflictError]
     assert db.close_reason is None
+
+
+async def test_a_handler_cancelled_before_it_starts_holds_up_no_later_write(db):
+    async def approve(proposal):
+        pass
+
+    todos = await db.collection("todos", on_write=approve)
+    earlier_tasks = asyncio.all_tasks()
+    write = todos.put({"id": 1})
+    [task] = asyncio.all_tasks() - earlier_tasks
+    task.cancel()
+    assert "cancelled" in str(await answered(outcome(write)))
+    assert await answered(todos.put({"id": 2})) == {"id": 2}
+    assert todos.keys() == {2}
