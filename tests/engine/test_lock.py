@@ -1,10 +1,18 @@
 """The write lock does not wait for an event loop, and long reruns let other writers in."""
 
 import asyncio
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+
+import pytest
 
 import localsync
+from localsync import F
 from localsync._backends.sqlite import committer, handles
-from tests.gates import answered, gated, outcome, table
+from localsync._state.threads import EventLock
+from tests import seams
+from tests.gates import PATIENCE, PlainTool, answered, gated, outcome, table
 
 
 def add_one(row):
@@ -70,3 +78,46 @@ async def test_long_reruns_commit_in_parts_with_the_lock_free_between(behind, mo
         tool.put("todos", {"id": 1, "n": tool.raw_table("todos")[1]["n"] + 100})
     assert turns == [1, 2, 3, 4, 5]
     assert [row["n"] for row in await asyncio.gather(*writes)] == [101, 202, 303, 404, 505]
+
+
+async def test_the_lock_is_given_up_while_a_reading_thread_keeps_the_loop_waiting(
+    behind, no_blocking_calls
+):
+    @dataclass
+    class Slow:
+        id: int
+
+        def __post_init__(self):
+            if threading.current_thread() is not threading.main_thread():
+                is_reading.set()
+                with closing(PlainTool(behind.db.path)) as tool:
+                    tool.put("todos", {"id": 1, "n": 20})  # which needs the lock
+
+    def begin_event(real, lock):
+        if is_reading.is_set():
+            loop_waits.set()
+        real(lock)
+
+    def run_out_once_the_loop_waits(real, reruns, seconds):
+        if loop_waits.is_set():
+            return real(reruns, seconds)
+        loop_waits.wait(PATIENCE)
+        return real(reruns, 0)
+
+    no_blocking_calls.deactivate()
+    is_reading, loop_waits = threading.Event(), threading.Event()
+    todos = await behind.db.collection("todos")
+    slow = await behind.db.collection("slow", schema=Slow)
+    await asyncio.gather(todos.put({"id": 1, "n": 0}), slow.put({"id": 1}))
+    behind.tool.put("todos", {"id": 1, "n": 10})
+    behind.gates.hold("commit")
+    with pytest.MonkeyPatch.context() as patch:
+        seams.wrap(patch, EventLock.begin_event, begin_event)
+        seams.wrap(patch, handles.Reruns.begin_within, run_out_once_the_loop_waits)
+        write = todos.update(1, add_one)
+        await (await behind.gates.arrival("commit")).run()
+        reading = asyncio.create_task(asyncio.to_thread(slow.where(F.id > 0).count))
+        await asyncio.to_thread(is_reading.wait, PATIENCE)
+        behind.gates.open()
+        assert await answered(write) == {"id": 1, "n": 21}
+    assert await reading == 1

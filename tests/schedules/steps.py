@@ -63,6 +63,7 @@ NO_STEPS = {
     collection.reading,
     collection.until_queries_are_current,
     rows.CollectionRows.__init__,
+    rows.CollectionRows.assume_complete,
     overlay.Overlay.__init__,
     cache.Cache.__init__,
     # They are the barrier: a fault before one or after it is outside any.

@@ -87,12 +87,13 @@ class Committer:
     def _send_soon(self) -> None:
         self._engine.home.loop.call_soon(self._event, self._send_next, context=self._context)
 
-    def _event(self, step: Callable[[], None]) -> None:
+    def _event(self, *steps: Callable[[], None]) -> None:
         if self._handles.forks.forked:
             return
         try:
             with self._engine.publisher:
-                step()
+                for step in steps:
+                    step()
         except ConnectionClosedError:
             pass  # a fault, which `halt` has dealt with
 
@@ -135,11 +136,13 @@ class Committer:
         if not isinstance(result, Stored):
             self._flight = None
         try:
-            flight.reruns.begin()
+            if isinstance(result, Stale):
+                # Not before the event, which may have to wait for a thread that is reading.
+                self._event(flight.reruns.begin, partial(self._run_again, flight, result))
+                return
+            flight.reruns.begin()  # a fault may have left the thread with the lock, and waiting
             if isinstance(result, Stored):
                 self._stored(flight, result)
-            elif isinstance(result, Stale):
-                self._event(partial(self._run_again, flight, result))
             else:
                 self._event(partial(self._failed, flight, result))
         except Exception as fault:
