@@ -60,9 +60,9 @@ def is_closure(error, reason):
 class Step:
     """A commit or a read. `run` lets it happen in SQLite, and `report` tells the connection."""
 
-    def __init__(self, gates, kind, job, start):
+    def __init__(self, gates, kind, worker, job, start):
         self._gates, self._job, self._start = gates, job, start
-        self.kind = kind
+        self.kind, self.worker = kind, worker
         self._real = None
 
     @property
@@ -152,7 +152,7 @@ class Gates:
 
         if step not in self._holding:
             return start()
-        self.held.append(Step(self, step, job := worker._job(), start))
+        self.held.append(Step(self, step, worker, job := worker._job(), start))
         self._arrived.set()
         return job
 
