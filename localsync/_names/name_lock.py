@@ -67,19 +67,13 @@ class NameLock:
 
     def join(self) -> Steps[None]:
         """Take a place in the queue."""
-        yield from blocking(forks.check, self.paths.path)
-        if self._only_if_used:
-            is_used = yield from blocking(self._is_used)
-            if not is_used:
-                return
-        yield from self.retry(self._ticket.take)
+        yield from self.retry(self._take_ticket)
 
     def reach_head(self) -> Steps[bool]:
         """Wait for the earlier requests. False if the name was never used, and so has no queue."""
         if not self._ticket.is_taken:
             return False
-        yield from self.retry(self._ticket.ahead)
-        yield from blocking(leases.sweep_connections, self.paths.locks)
+        yield from self.retry(self._move_to_head)
         return True
 
     def evict(self, reason: CloseReason) -> Steps[None]:
@@ -120,6 +114,18 @@ class NameLock:
             f"waited {self.timeout:g} s for {blockers}, to {self.verb} {self.paths.name!r}; "
             f"{state}; end what holds it, or allow a longer timeout"
         )
+
+    def _take_ticket(self) -> Blockers | None:
+        forks.check(self.paths.path)
+        if self._only_if_used and not self._is_used():
+            return None
+        return self._ticket.take()
+
+    def _move_to_head(self) -> Blockers | None:
+        ahead = self._ticket.ahead()
+        if ahead is None:
+            leases.sweep_connections(self.paths.locks)
+        return ahead
 
     def _is_used(self) -> bool:
         return self.paths.path.exists() or self.paths.locks.exists()

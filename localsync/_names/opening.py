@@ -82,15 +82,19 @@ class _Opening:
 
     def _connect(self) -> Steps[sqlite3.Connection]:
         path = self.options.paths.path
-        size = yield from blocking(files.size, path)
-        if size == 0 and not self.options.create:
-            raise self._not_found()
+        if not self.options.create:
+            size = yield from blocking(files.size, path)
+            if size == 0:
+                raise self._not_found()
         could_be_open = yield from blocking(files.could_be_open, path)
         if not could_be_open:
             yield from self.lock.evict("removed")  # any connection left is to files that are gone
             yield from blocking(files.remove_orphans, path)
-        yield from blocking(self.handles.watch_forks)
-        return (yield from blocking(partial(self.handles.writer.open, create=True)))
+        return (yield from blocking(self._open_file))
+
+    def _open_file(self) -> sqlite3.Connection:
+        self.handles.watch_forks()
+        return self.handles.writer.open(create=True)
 
     def _bring_to_version(self, sql: sqlite3.Connection) -> Steps[int]:
         read_version = partial(layout.stored_version, sql, self.options.paths.path)

@@ -19,11 +19,12 @@ class Evaluation:
 
     def absorb(self) -> None:
         """Take in what the sources have passed on."""
-        changes = self._pull()
-        if self.items:
-            for key in changes:
-                self.items.pop(key, None)
-        self.items |= {key: item for key, item in changes.items() if item}
+        items = self.items
+        for key, item in self._pull().items():
+            if item is None:
+                items.pop(key, None)
+            else:
+                items[key] = item
 
     def update(self) -> RowDelta | None:
         """As `absorb`, and tell what changed: None if nothing did, and empty if only the order."""

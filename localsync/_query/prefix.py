@@ -85,7 +85,9 @@ class Prefix:
     def update(self, changed: Mapping[Key, object], matches: Changes) -> None:
         """Some rows changed, of which these match now."""
         if self._members is None:
-            self._changes |= dict.fromkeys(changed) | matches
+            if len(matches) < len(changed):
+                self._changes |= dict.fromkeys(changed)
+            self._changes |= matches
             return
         frontier = self.frontier
         if frontier is not None:
@@ -98,10 +100,13 @@ class Prefix:
         self._pass(dict.fromkeys(self._members or ()))
 
     def pass_everything(self, matches: Changes) -> None:
-        """These are all the matches, so there will be no more to read."""
+        """These are all the matches, so there will be no more to read. It takes them over."""
         self.clear()
         self._members = None
-        self._changes |= matches
+        if self._changes:
+            self._changes |= matches
+        else:
+            self._changes = matches  # not copied, as this may be a whole store
 
     def reopen(self) -> None:
         """The rows that come next in the order are about to be appended."""

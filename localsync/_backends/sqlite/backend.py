@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from typing import Any, TypeAlias, TypeVar
 
@@ -93,14 +93,18 @@ class SqliteBackend:
     async def select(self, state: CollectionState, head: Head) -> AsyncIterator[Selection]:
         self.engine.check_open()
         search = Search(state.codec, head, self.stores.catalog[state.name].indexes)
-        async with AsyncExitStack() as stack:
-            lending = self.handles.readers.lend("ordinary")
-            reader = await self.reads.guarded(lambda: stack.enter_async_context(lending))
-            selection = SqliteSelection(
-                search, reader, self.handles, self.reads, self._position, self.engine.publisher
-            )
-            stack.push_async_callback(selection.close)
-            yield selection
+        try:
+            async with self.handles.readers.lend("ordinary") as reader:
+                selection = SqliteSelection(
+                    search, reader, self.handles, self.reads, self._position, self.engine.publisher
+                )
+                try:
+                    yield selection
+                finally:
+                    await selection.close()
+        except StorageError:
+            self.engine.check_open()  # it may have closed during the wait for a reader
+            raise
 
     def halt(self, error: Exception) -> None:
         self._committer.halt(error)
