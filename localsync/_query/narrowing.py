@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -52,28 +51,38 @@ class Either:
 
 
 Narrowing: TypeAlias = Points | Span | Both | Either
+_Visited: TypeAlias = dict[tuple[Node, bool], Narrowing | None]
 
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 def narrow(predicate: Node | None) -> Narrowing | None:
-    @cache  # a part that is used twice is visited once
-    def visit(node: Node, negated: bool) -> Narrowing | None:
-        if node.op == "~":
-            return visit(node.args[0], not negated)
-        if node.op not in ("&", "|"):
-            return _comparison(node, negated)
-        parts = [visit(part, negated) for part in node.operands]
-        known = [part for part in parts if part is not None]
-        all_must_hold = node.op == ("|" if negated else "&")  # ~(a | b) is ~a & ~b
-        if all_must_hold:
-            return _both(known) if known else None
-        if len(known) < len(parts):  # any row may match by the part that says nothing
-            return None
-        return _either(known)
+    return None if predicate is None else _narrow(predicate, False, {})
 
-    return None if predicate is None else visit(predicate, False)
+
+def _narrow(node: Node, negated: bool, visited: _Visited) -> Narrowing | None:
+    """A part that is used twice is visited once."""
+    if (node, negated) not in visited:
+        if node.op == "~":
+            narrowing = _narrow(node.args[0], not negated, visited)
+        elif node.op in ("&", "|"):
+            narrowing = _logic(node, negated, visited)
+        else:
+            narrowing = _comparison(node, negated)
+        visited[node, negated] = narrowing
+    return visited[node, negated]
+
+
+def _logic(node: Node, negated: bool, visited: _Visited) -> Narrowing | None:
+    parts = [_narrow(part, negated, visited) for part in node.operands]
+    known = [part for part in parts if part is not None]
+    all_must_hold = node.op == ("|" if negated else "&")  # ~(a | b) is ~a & ~b
+    if all_must_hold:
+        return _both(known) if known else None
+    if len(known) < len(parts):  # any row may match by the part that says nothing
+        return None
+    return _either(known)
 
 
 def conjuncts(narrowing: Narrowing | None) -> list[Narrowing]:

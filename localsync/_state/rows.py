@@ -244,7 +244,8 @@ class CollectionRows:
 
     def close_journal(self, journal: set[Key]) -> None:
         self.cache.close_journal(journal)
-        self._publisher.note_rows(self)
+        if journal:  # the rows that it held are to be swept
+            self._publisher.note_rows(self)
 
     # Publishing
 
