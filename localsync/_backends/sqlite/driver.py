@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-import anyio
-
 from localsync._backends.sqlite.worker import Worker
 from localsync._names.blockers import Blockers
 from localsync._names.name_lock import NameLock, Request
@@ -64,7 +62,7 @@ async def _carry_out(instruction: Instruction, worker: Worker) -> object:
             if inspect.isawaitable(result):
                 await result
         case Pause(seconds):
-            await anyio.sleep(seconds)
+            await asyncio.sleep(seconds)
     return None
 
 

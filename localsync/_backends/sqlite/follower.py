@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-
-import anyio
+from contextlib import suppress
 
 from localsync._backends.engine import Engine
 from localsync._backends.sqlite.handles import Handles
@@ -51,7 +50,6 @@ class Follower:
                 loop.remove_reader(descriptor)
 
     async def _follow(self, interval: float) -> None:
-        # Not anyio's group, whose tasks warn if the loop ends before they start.
         async with asyncio.TaskGroup() as group:
             catching_up = group.create_task(self._repeat(self._catch_up))
             looking = group.create_task(self._repeat(lambda: self._look(interval)))
@@ -83,8 +81,12 @@ class Follower:
             self._engine.publisher.report_fault(fault)
 
     async def _look(self, interval: float) -> None:
-        with anyio.move_on_after(interval):
+        # A timer costs less than a cancellation, and this is most of what an idle connection does.
+        timer = self._engine.home.loop.call_later(interval, self._summoned.set)
+        try:
             await self._summoned.wait()
+        finally:
+            timer.cancel()
         self._summoned.clear()
         try:
             await self._reads.close_if_due()
@@ -105,9 +107,10 @@ class Follower:
         """Each commit brings the news too, so a connection that is busy writing reads seldom."""
         if self._no_commit.is_set():
             return
-        with anyio.move_on_after(_PATIENCE_WHILE_WRITING):
-            while not self._no_commit.is_set():
-                await self._no_commit.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_WHILE_WRITING):
+                while not self._no_commit.is_set():
+                    await self._no_commit.wait()
 
     def _stall(self, error: StorageError) -> None:
         """The collections are no longer current, and say so until a catch-up succeeds."""
