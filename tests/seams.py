@@ -36,7 +36,8 @@ def functions_in(owner):
     for member in vars(owner).values():
         function = function_of(member)
         if inspect.isfunction(function) and inspect.getfile(inspect.unwrap(function)) == file:
-            found.append(member)
+            if function.__name__ != "__annotate__":  # which Python 3.14 makes from annotations
+                found.append(member)
         elif _is_class_of(member, owner) and not getattr(member, "_is_protocol", False):
             found += functions_in(member)
     return found
