@@ -1,7 +1,8 @@
 """The `group_by` and `agg` step."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import repeat
 from typing import Any
 
 from localsync._query.aggregates import AGGREGATORS, Extreme
@@ -72,9 +73,8 @@ class Groups:
             return {}
         labels = [_column(evaluate, rows) for evaluate in self._by]
         inputs = [_input_of(aggregate, rows) for aggregate in self._aggregates]
-        keys = _group_keys(labels, len(rows))
         members: defaultdict[Key, list[int]] = defaultdict(list)
-        for place, key in enumerate(keys):
+        for place, key in enumerate(_group_keys(labels, len(rows))):
             members[key].append(place)
 
         touched = {key: self._group(key) for key in members}
@@ -83,13 +83,14 @@ class Groups:
             for label, column in zip(group.labels, labels, strict=True):
                 label.change([column[place] for place in places], sign)
             for aggregate, column in zip(group.aggregates, inputs, strict=True):
-                values = [column[place] for place in places if column[place] is not None]
-                aggregate.change(values, sign)
+                values = [column[place] for place in places]
+                aggregate.change([value for value in values if value is not None], sign)
                 if self._once and isinstance(aggregate, Extreme):
                     aggregate.drop_the_others()
-        for key, row in zip(keys, rows, strict=True):
-            if type(row) is Damaged:
-                touched[key].count_problem(row.problem, sign)
+        if Damaged in map(type, rows):
+            for key, row in zip(_group_keys(labels, len(rows)), rows, strict=True):
+                if type(row) is Damaged:
+                    touched[key].count_problem(row.problem, sign)
         return touched
 
     def _item(self, key: Key, group: _Group) -> Item | None:
@@ -110,17 +111,17 @@ class Groups:
         return row, None
 
 
-def _group_keys(labels: list[list[Any]], row_count: int) -> list[Key]:
+def _group_keys(labels: list[list[Any]], row_count: int) -> Iterator[Key]:
     """The key of each row's group, from a column for each field that is grouped by."""
     if not labels:
-        return [()] * row_count
-    return list(zip(*map(identities, labels), strict=True))
+        return repeat((), row_count)
+    return zip(*map(identities, labels), strict=True)
 
 
 def _input_of(aggregate: Node, rows: list[Row]) -> list[Any]:
-    """What an aggregate takes from each row. A bare `count()` takes the row, which is no null."""
+    """What an aggregate takes from each row. A bare `count()` counts a 1 for each."""
     if not aggregate.args:
-        return rows
+        return [1] * len(rows)
     return _column(aggregate.args[0].evaluate, rows)
 
 
