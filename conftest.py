@@ -8,6 +8,7 @@ from blockbuster import blockbuster_ctx
 from hypothesis import HealthCheck, settings
 
 import localsync
+from localsync._platform import shield
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -40,9 +41,20 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_inherited_guards():
+    """A test whose own sqlite3 connection outlives localsync's leaves two descriptors open until
+    the next close. That must not fall in a later test that counts descriptors."""
+    shield._close_spare_guards()
+
+
+@pytest.fixture(autouse=True)
 def no_blocking_calls():
     """Fail when localsync makes a blocking call on the event loop."""
     with blockbuster_ctx(localsync) as watch:
+        # A relative path must mean what it did at the call, and asking reads no disk.
+        watch.functions["os.getcwd"].can_block_in("localsync/_names/paths.py", "resolve_file")
+        for function in watch.functions.values():  # a test's tool, which calls into the package
+            function.can_block_in("tests/gates.py", "abort_writes")
         yield watch
 
 

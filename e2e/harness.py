@@ -89,14 +89,15 @@ class Tab:
 class Tabs:
     """Starts tabs, and ends every one of them on the way out."""
 
-    def __init__(self):
+    def __init__(self, python=sys.executable):
+        self._python = python
         self._started = []
 
     async def start(self, source="None", **values):
         """A new tab that has run `source`."""
         program, pipe = Path(__file__).with_name("tab.py"), asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            sys.executable, str(program), stdin=pipe, stdout=pipe, limit=2**30
+            self._python, str(program), stdin=pipe, stdout=pipe, limit=2**30
         )
         self._started.append(tab := Tab(process))
         await tab.run(source, **values)

@@ -1,6 +1,6 @@
 """Durable, live collections that asyncio processes share on one machine."""
 
-from localsync._api.admin import delete_database, list_databases
+from localsync._api.admin import delete_database, list_databases, restore_database
 from localsync._api.collection import Collection
 from localsync._api.database import Database
 from localsync._api.index import Index
@@ -75,6 +75,7 @@ __all__ = [
     "delete_database",
     "list_databases",
     "memory_collection",
+    "restore_database",
     "track_changes",
 ]
 

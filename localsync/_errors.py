@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-CloseReason = Literal["explicit", "upgrade", "delete", "removed", "error"]
+CloseReason = Literal["explicit", "upgrade", "delete", "restore", "removed", "error"]
 
 
 class LocalSyncError(Exception):
@@ -105,8 +105,9 @@ class ConnectionClosedError(LocalSyncError):
     A write that raises it was not stored. The rows that were loaded stay readable.
 
     Attributes:
-        reason: "explicit", "upgrade", "delete", "removed" or "error", as `Database.close_reason`
-            explains them. With "error", the fault inside localsync is the `__cause__`.
+        reason: "explicit", "upgrade", "delete", "restore", "removed" or "error", as
+            `Database.close_reason` explains them. With "error", the fault inside localsync is the
+            `__cause__`.
     """
 
     def __init__(self, message: str, reason: CloseReason = "explicit") -> None:
@@ -162,6 +163,7 @@ _CLOSURES: dict[CloseReason, str] = {
     "explicit": "was closed by this program; connect again to use it",
     "upgrade": "was closed for an upgrade; connect again, asking for the new version",
     "delete": "was closed because the database is being deleted; connect again to start a new one",
+    "restore": "was closed for a restore from a backup; connect again to use the restored data",
     "removed": "was closed because its files were removed; connect again to start a new one",
     "error": "was closed by a fault inside localsync; connect again, and please report the fault",
 }

@@ -15,6 +15,7 @@ import pytest
 import localsync
 from localsync._backends.sqlite import committer, handles
 from localsync._backends.sqlite.worker import Worker
+from localsync._storage.history import own_schema_change
 
 PATIENCE = 15
 """Seconds after which something that must happen counts as never happening."""
@@ -214,11 +215,15 @@ class PlainTool:
         return False
 
     def abort_writes(self, store, when="true", events=("insert", "update", "delete")):
-        for event in events:
-            self.sql.execute(
-                f"CREATE TRIGGER abort_{event}_{store} AFTER {event} ON {store} WHEN {when} "
-                "BEGIN SELECT RAISE(ABORT, 'aborted by a trigger'); END"
-            )
+        """As a change of our own, or the connection's next news would be a reload of everything."""
+        self.sql.execute("BEGIN IMMEDIATE")
+        with own_schema_change(self.sql):
+            for event in events:
+                self.sql.execute(
+                    f"CREATE TRIGGER abort_{event}_{store} AFTER {event} ON {store} WHEN {when} "
+                    "BEGIN SELECT RAISE(ABORT, 'aborted by a trigger'); END"
+                )
+        self.sql.commit()
 
 
 def allow_plain_tool_in_listeners(watch):

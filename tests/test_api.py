@@ -54,11 +54,12 @@ localsync.deep_equals(a, b, *, strict=False)
 localsync.delete_database(name, *, directory=None, timeout=None, on_blocked=None)
 localsync.list_databases(*, directory=None)
 localsync.memory_collection(name, *, key='id', schema=None, indexes=(), source=None, on_write=None)
+localsync.restore_database(name, path, *, directory=None, timeout=None, on_blocked=None)
 localsync.track_changes(row, edit)
 db.name; db.path; db.version; db.close_reason
 db.collection(name, *, key=None, schema=None, indexes=(), mode='eager', on_write=None)
 db.transaction(fn, *, on_write=None)
-db.refresh(); db.flush(); db.info(); db.close(); db.wait_closed()
+db.refresh(); db.flush(); db.info(); db.backup(path); db.close(); db.wait_closed()
 collection.name; collection.status; collection.error
 collection.get(key, default=None); collection.keys(); collection.values(); collection.items()
 collection.preload(); collection.fetch(key); collection.export(); collection.close()

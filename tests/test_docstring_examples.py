@@ -39,7 +39,8 @@ async def run(example, names):
 
 
 @pytest.mark.parametrize("example", list(examples()))
-async def test_the_example_runs(example):
+async def test_the_example_runs(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     async with localsync.connect("examples") as db:
         names = IMPORTED | {"db": db}
         for store in ("todos", "files", "orders", "users"):

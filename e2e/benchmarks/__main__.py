@@ -10,7 +10,15 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from e2e.benchmarks import against, live_queries, on_demand, one_process, processes, report
+from e2e.benchmarks import (
+    against,
+    live_queries,
+    on_demand,
+    one_process,
+    processes,
+    report,
+    typed_writes,
+)
 
 DOCS = Path(__file__).parents[2] / "docs"
 VERSIONS = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
@@ -23,6 +31,7 @@ OWN_SIDES = {
     **processes.OWN_SIDES,
     **live_queries.OWN_SIDES,
     **on_demand.OWN_SIDES,
+    **typed_writes.OWN_SIDES,
 }
 WORKLOADS = {workload.__name__: workload for workload in OWN_SIDES}
 

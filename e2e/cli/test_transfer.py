@@ -7,71 +7,14 @@ import signal
 import sys
 from asyncio.subprocess import PIPE
 
-import click
 import pytest
 
 import localsync
 from e2e.cli.support import finish, plain_sql
-from localsync._cli.rowfile import RowFile
 from tests.format.sample import STORES
 from tests.values.strategies import spelled
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-ROWS = [{"id": 1, "text": "café ☕\u2028"}, {"id": "two", "tags": ["]", "}"]}]
-ONE, TWO = (json.dumps(row, ensure_ascii=False) for row in ROWS)
-
-
-def read(data, *, unique=False):
-    texts, _ = RowFile("rows", data).rows("id", lambda _: None, unique=unique)
-    return list(map(json.loads, texts))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        f"{ONE}\n{TWO}",
-        f"\ufeff{ONE}\r\n\r\n \t\r\n{TWO}\r\n\r\n",
-        f"\ufeff{ONE}\n\ufeff{TWO}\n",
-        f"[{ONE},{TWO}]",
-        f"\n[\n{ONE},\n{TWO},\n]\n",
-        "\ufeff" + json.dumps(ROWS, indent=2).replace("\n", "\r\n"),
-        "\n".join(json.dumps(row, indent=2) for row in ROWS),
-    ],
-)
-def test_files_are_read_as_people_save_them(text):
-    assert read(text.encode()) == ROWS
-
-
-@pytest.mark.parametrize(
-    ("third", "cause"),
-    [
-        (b'{"id": 3', "not valid JSON"),
-        (b"// a comment", "// a comment"),
-        (b'{"id": "caf\xe9"}', "UTF-8"),
-        (b"3", "not a JSON object"),
-        (b'{"name": 3}', "--key"),
-        (b'{"id": 3.0}', "not float"),
-        (b'{"id": 1}', "given twice"),
-        (b'{"id": 3, "x": NaN}', '{"$ls.float":"nan"}'),
-        (b'{"id": 3, "x": 1e999}', "out of range"),
-        (b'{"id": 3, "x": {"$ls.date": "soon"}}', "soon"),
-        (b'{"id": 3, "x": {"$ls.colour": 1}}', "tags"),
-        (b'{"id": 3, "x": %s}' % (b"[" * 101 + b"]" * 101), "100 levels"),
-        (b'{"id": 3, "x": ' + b"[" * 500_000, "100 levels"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_fault_names_its_line(third, cause):
-    for form in (b'{"id": 1}\r\n\r\n%s\r\n{"id": 4}', b'[\n{"id": 1},\n%s,\n{"id": 4}]'):
-        with pytest.raises(click.ClickException, match=r"^rows, line 3: ") as caught:
-            read(form % third, unique=True)
-        assert cause in caught.value.message
-
-
-@pytest.mark.parametrize("text", [b'[\n{"id": 1}', b'[{"id": 1},\n', b'[]\n{"id": 1}'])
-def test_an_array_must_be_the_whole_file(text):
-    with pytest.raises(click.ClickException, match=r"^rows, line 2: "):
-        read(text)
 
 
 async def test_export_then_import_is_exact_in_any_locale(cli, db):
@@ -129,6 +72,16 @@ async def test_an_import_that_the_disk_refuses_leaves_no_store(cli, db):
     outcome = await finish(process, b'{"id": 1, "text": "%s"}' % (b"x" * 1_000_000))
     outcome.failed(1, "free space")
     assert (await db.info()).stores == {}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
+@pytest.mark.parametrize("megabytes", [1, 30], ids=["in the commit", "in the spool"])
+async def test_an_import_that_the_disk_refuses_leaves_no_new_database(cli, megabytes):
+    process = await cli.start("import", "new", "new", "-", "--number", stdin=PIPE)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (500_000, 500_000))
+    outcome = await finish(process, b'{"text": "%s"}' % (b"x" * 1_000_000) * megabytes)
+    outcome.failed(1, "free space")
+    assert await localsync.list_databases() == []
 
 
 async def test_export_is_one_snapshot_in_key_order(cli, db, big):

@@ -10,7 +10,18 @@ import localsync
 from e2e.cli.support import finish
 from localsync._cli.commands import commands
 
-NAMES = ["check", "clear", "delete", "export", "import", "info", "list", "watch"]
+NAMES = [
+    "backup",
+    "check",
+    "clear",
+    "delete",
+    "export",
+    "import",
+    "info",
+    "list",
+    "restore",
+    "watch",
+]
 
 
 async def test_help_lists_every_command(cli):

@@ -1,6 +1,7 @@
 """Programs that end without closing, are interrupted, or fork."""
 
 import asyncio
+import re
 import signal
 import subprocess
 import sys
@@ -146,7 +147,11 @@ def test_a_forked_child_is_refused_with_the_fix_and_can_use_other_databases(fold
 
         asyncio.run(main())
     """)
-    assert len(lines) == 7 and all("connect after the fork" in line for line in lines)
+    assert len(lines) == 7
+    for line in lines:
+        assert "connect after the fork" in line
+        assert re.search("gunicorn, connect as each worker starts .* leave out --preload", line)
+        assert "multiprocessing.set_start_method('spawn')" in line
     assert stored_keys(folder / "app.sqlite3") == [1, 2]
     assert stored_keys(folder / "closed.sqlite3") == ["child"]
 

@@ -1,12 +1,15 @@
-"""Deleting and listing databases by name."""
+"""Deleting, restoring and listing databases by name."""
 
+import os
 from collections.abc import Callable
 
 from localsync._backends.sqlite import admin
 from localsync._names.blockers import Blockers
+from localsync._names.deleting import delete_request
 from localsync._names.info import DatabaseInfo
 from localsync._names.name_lock import check_timeout
-from localsync._names.paths import Directory, locate, resolve_directory
+from localsync._names.paths import Directory, locate, resolve_directory, resolve_file
+from localsync._names.restoring import restore_request
 
 
 async def delete_database(
@@ -52,10 +55,56 @@ async def delete_database(
         ```
     """
     paths = locate(name, directory)
-    check_timeout(timeout)
-    if on_blocked is not None and not callable(on_blocked):
-        raise TypeError(f"on_blocked must be a function of one argument, not {on_blocked!r}")
-    return await admin.delete(paths, timeout, on_blocked)
+    _check_waiting(timeout, on_blocked)
+    return await admin.carry_out(delete_request(paths, timeout, on_blocked))
+
+
+async def restore_database(
+    name: str,
+    path: str | os.PathLike[str],
+    *,
+    directory: Directory = None,
+    timeout: float | None = None,
+    on_blocked: Callable[[Blockers], object] | None = None,
+) -> None:
+    """Replace a database with a backup, closing its connections in every process.
+
+    It takes its turn as `delete_database` does, and the same things block it. The backup is checked
+    before any connection is closed, and is left as it is. The connections close with the reason
+    "restore". A kill leaves the old data or the new, whole. There need be no database yet, and a
+    damaged one is replaced too.
+
+    Args:
+        name: The database's name, which need not be the one that was backed up.
+        path: A file from `Database.backup` or from a SQLite tool's backup, or one that was rebuilt
+            from the sqlite3 shell's `.dump`.
+        directory: The database's folder. The default is `$LOCALSYNC_DIR`, or else the user's data
+            folder.
+        timeout: The seconds to wait for whatever blocks it. By default it waits for ever.
+        on_blocked: Called once with `Blockers`, after a second of waiting, in place of a logged
+            warning. It may be an `async def`. If it raises, the restore is given up with its error.
+
+    Raises:
+        StorageError: The backup is missing, damaged or another program's, or the files cannot be
+            changed. The data is intact.
+        VersionError: The backup is in the format of a newer localsync.
+        LockTimeoutError: It was still blocked after `timeout`. The data is intact.
+        WrongContextError: The database was open when this process was forked.
+        RuntimeError: It was called from `on_upgrade` or `on_blocked` of the same database.
+        TypeError: An argument has the wrong type.
+        ValueError: The name or the path is not valid, or the timeout is negative.
+
+    Example:
+        ```python
+        await db.backup("app.backup")
+        await localsync.restore_database(db.name, "app.backup")
+        assert db.close_reason == "restore"
+        ```
+    """
+    paths = locate(name, directory)
+    backup = resolve_file(path)
+    _check_waiting(timeout, on_blocked)
+    await admin.carry_out(restore_request(paths, backup, timeout, on_blocked))
 
 
 async def list_databases(*, directory: Directory = None) -> list[DatabaseInfo]:
@@ -72,7 +121,13 @@ async def list_databases(*, directory: Directory = None) -> list[DatabaseInfo]:
         A `DatabaseInfo` for each database, sorted by name. A missing folder has none.
 
     Raises:
-        StorageError: The folder cannot be read.
+        StorageError: The folder cannot be read, or this user may open none of its databases.
         WrongContextError: One of the databases was open when this process was forked.
     """
     return await admin.list_folder(resolve_directory(directory))
+
+
+def _check_waiting(timeout: object, on_blocked: object) -> None:
+    check_timeout(timeout)
+    if on_blocked is not None and not callable(on_blocked):
+        raise TypeError(f"on_blocked must be a function of one argument, not {on_blocked!r}")

@@ -1,5 +1,6 @@
 """The connection that users hold."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
@@ -8,8 +9,10 @@ from localsync._api.awaitables import Deferred
 from localsync._api.collection import Collection
 from localsync._api.write import Write
 from localsync._backends.sqlite.backend import SqliteBackend
+from localsync._backends.sqlite.backup import backup
 from localsync._errors import CloseReason
 from localsync._names.info import DatabaseInfo, describe
+from localsync._names.paths import resolve_file
 from localsync._operations import rows as operations
 from localsync._query.expressions import Expr, index_nodes
 from localsync._state.backend import Needs
@@ -17,6 +20,7 @@ from localsync._state.collection import CollectionState, until_queries_are_curre
 from localsync._storage.layout import check_key, check_store_name
 from localsync._values.keys import KeyFields, key_fields
 from localsync._values.records import RowCodec
+from localsync._values.redefinition import why_schemas_differ
 from localsync._writes.pending import running
 from localsync._writes.proposal import Handler, check_handler
 
@@ -82,6 +86,7 @@ class Database:
         - "explicit": this program closed it, or its event loop ended.
         - "upgrade": someone connected with a higher version.
         - "delete": someone is deleting the database.
+        - "restore": someone is restoring a backup, or a plain tool restored one of another version.
         - "removed": its files were removed from outside.
         - "error": a fault inside localsync, which is the `__cause__` of each
           `ConnectionClosedError`.
@@ -262,6 +267,32 @@ class Database:
         assert info is not None
         return info
 
+    async def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy the committed data to one file, from one snapshot, while others go on writing.
+
+        The file appears whole or not at all, in place of any older one, and with the database's
+        permissions. `restore_database` puts it back. To have writes in it that you have not
+        awaited, `flush` first.
+
+        Args:
+            path: The file to make, in a folder that exists.
+
+        Raises:
+            StorageError: The file cannot be written, or the database is damaged. An older file at
+                that path is left as it was.
+            ConnectionClosedError: The connection is closed, or closed before the copy was done.
+            LockTimeoutError: A stopped process kept it waiting past the connection's `timeout`.
+            TypeError: `path` is no path.
+            ValueError: `path` names no file.
+
+        Example:
+            ```python
+            await db.backup("app.backup")
+            ```
+        """
+        backend = self._backend
+        await backup(backend.handles, self._engine, backend.reads, resolve_file(path))
+
     def close(self) -> Deferred[None]:
         """Close the connection. This takes effect at the call, whether or not it is awaited.
 
@@ -340,4 +371,5 @@ def _check_agrees(
             raise ValueError(
                 f"collection {state.name!r} is already open with {option}={current!r}, not "
                 f"{given!r}; leave the option out, or close the collection first"
+                + (why_schemas_differ(given, current) if option == "schema" else "")
             )

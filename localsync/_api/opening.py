@@ -10,10 +10,11 @@ from localsync._api.database import Database
 from localsync._api.upgrade import Upgrade
 from localsync._backends.sqlite.backend import SqliteBackend
 from localsync._backends.sqlite.opening import MigrationRunner, open_database
+from localsync._log import log
 from localsync._names.migration import Migration
 from localsync._names.name_lock import check_timeout
 from localsync._names.opening import OpenOptions
-from localsync._names.paths import Directory, locate
+from localsync._names.paths import DatabasePaths, Directory, locate
 from localsync._values.codec import MAX_INT
 
 OnUpgrade: TypeAlias = Callable[[Upgrade], Awaitable[object]]
@@ -35,7 +36,8 @@ def connect(
     loop that opened it and does not survive a fork, so connect in each worker after it starts.
 
     Args:
-        name: The database's name, which is not a path.
+        name: The database's name, which is not a path. ":memory:" names a file like any other,
+            and logs a warning: `memory_collection` is what keeps rows in memory alone.
         directory: Its folder. The default is `$LOCALSYNC_DIR`, or else the user's data folder.
         version: The version of the data that this program expects. One above the stored version
             closes every other connection, and upgrades the database. None opens whatever is
@@ -61,7 +63,7 @@ def connect(
         VersionError: The stored version is above `version`, or a newer localsync wrote the file.
         LockTimeoutError: Another request or connection held the database past `timeout`.
         StorageError: The file cannot be used, or is another program's. If it is damaged, this is
-            a `CorruptDatabaseError`.
+            a `CorruptDatabaseError`. It is raised too if SQLite is older than 3.24.0.
         WrongContextError: The database was open when this process was forked.
         RuntimeError: It was called from `on_upgrade` or `on_blocked` of the same database.
 
@@ -78,6 +80,7 @@ def connect(
     _check_on_upgrade(on_upgrade, version)
     if durability not in ("full", "normal"):
         raise ValueError(f'durability must be "full" or "normal", not {durability!r}')
+    _warn_if_meant_for_memory(paths)
     options = OpenOptions(paths, version, create, durability, timeout)
     return Connecting(partial(_open, options, on_upgrade))
 
@@ -98,6 +101,17 @@ def _check_on_upgrade(on_upgrade: object, version: int | None) -> None:
         raise TypeError(f"on_upgrade must be an `async def` of one argument, not {on_upgrade!r}")
     if version is None:
         raise ValueError("on_upgrade needs a version to upgrade to; pass version= too")
+
+
+def _warn_if_meant_for_memory(paths: DatabasePaths) -> None:
+    if paths.name.startswith((":memory:", "file::memory:")):  # as sqlite3 spells it
+        log.warning(
+            "%r is an ordinary name to localsync, so its rows are stored on disk, in %s; "
+            "use localsync.memory_collection() for rows in memory alone, or a temporary folder "
+            "as directory= for a database to throw away",
+            paths.name,
+            paths.path,
+        )
 
 
 async def _open(options: OpenOptions, on_upgrade: OnUpgrade | None) -> Database:

@@ -4,12 +4,14 @@ Its event loop runs on another thread. So Ctrl-C works at any point, and a comma
 a prompt or a full pipe still closes when an upgrade or a delete asks it to.
 """
 
+import asyncio
+import concurrent.futures
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import click
 from anyio.abc import TaskStatus
@@ -18,17 +20,22 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from localsync._api.connecting import Connecting
 from localsync._api.database import Database
 from localsync._backends.sqlite.backend import Snapshot, SqliteBackend
+from localsync._backends.sqlite.discarding import discard_unused
 from localsync._backends.sqlite.opening import open_database
+from localsync._errors import LocalSyncError, LockTimeoutError
 from localsync._names.info import DatabaseInfo
 from localsync._names.leases import connected_pids
 from localsync._names.opening import OpenOptions
-from localsync._names.paths import DatabasePaths, locate
+from localsync._names.paths import locate
 from localsync._storage import scan
+from localsync._storage.importing import Import
 from localsync._storage.layout import Catalog
+from localsync._storage.spool import Spool
 from localsync._values.keys import KeyFields
 
 T = TypeVar("T")
-Row: TypeAlias = dict[str, Any]
+
+_BAR_INTERVAL = 0.1  # seconds
 
 
 @contextmanager
@@ -47,15 +54,18 @@ def connected(name: str, folder: Path, *, create: bool = False) -> Iterator["Cli
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Connecting(connect)) as db,
     ):
-        yield Client(portal, paths, db, backend)
+        yield Client(portal, db, backend)
+
+
+def discard_if_unused(name: str, folder: Path) -> None:
+    """After a failure, which matters more than one in tidying up."""
+    with suppress(LocalSyncError):
+        asyncio.run(discard_unused(locate(name, folder)))
 
 
 class Client:
-    def __init__(
-        self, portal: BlockingPortal, paths: DatabasePaths, db: Database, backend: SqliteBackend
-    ) -> None:
+    def __init__(self, portal: BlockingPortal, db: Database, backend: SqliteBackend) -> None:
         self._portal = portal
-        self._paths = paths
         self._db = db
         self._backend = backend
         self._snapshot: Snapshot | None = None
@@ -77,7 +87,7 @@ class Client:
         return self._portal.call(self._db.info)
 
     def pids(self) -> list[int]:
-        return connected_pids(self._paths.locks)
+        return connected_pids(self._backend.handles.paths.locks)
 
     # Reading
 
@@ -106,29 +116,52 @@ class Client:
 
     # Writing
 
-    def write(self, store: str, key: KeyFields, rows: Iterable[Row], *, replace: bool) -> None:
+    def repair(self, *, indexes: bool) -> None:
+        """Put back missing triggers, and rebuild the `indexes`, under the write lock."""
+        backend = self._backend
+        self._portal.call(backend.reads.guarded, lambda: backend.handles.mend(indexes=indexes))
+
+    def write(
+        self,
+        store: str,
+        key: KeyFields,
+        rows: Spool | tuple[()],
+        *,
+        replace: bool,
+        numbered: bool = False,
+        advance: Callable[[int], None] = lambda rows: None,
+    ) -> None:
         """Store rows, and close: a command's last act.
 
-        Ctrl-C stops it only until the write is admitted, so that the outcome reported is true.
+        Ctrl-C undoes it between two pages, and is never raised here, so that the outcome reported
+        is true. The bar is drawn from this thread, as a stopped terminal must not keep the lock.
         """
         interrupted = threading.Event()
+        stored = 0
 
         def interrupt(*_: object) -> None:
             interrupted.set()
             self._backend.hurry()
 
-        def until_interrupted() -> Iterator[Row]:
-            for row in rows:
-                if interrupted.is_set():
-                    raise click.Abort
-                yield row
+        def on_page(count: int) -> None:
+            nonlocal stored
+            stored += count
+            if interrupted.is_set():
+                raise click.Abort
 
         async def write() -> None:
-            collection = self._db.collection(store, key=key, mode="on-demand")
-            store_rows = collection.replace if replace else collection.put_many
-            outcome = store_rows(until_interrupted())
-            await self._db.close()  # before the load could make the store without its rows
-            await outcome
+            await self._backend.import_rows(
+                Import(store, key, on_page, rows, len(rows), replace=replace, numbered=numbered)
+            )
+            await self._db.close()
 
         signal.signal(signal.SIGINT, interrupt)
-        self._portal.call(write)
+        writing = self._portal.start_task_soon(write)
+        shown = 0
+        while concurrent.futures.wait([writing], _BAR_INTERVAL).not_done:
+            step = stored - shown
+            advance(step)
+            shown += step
+        if interrupted.is_set() and isinstance(writing.exception(), LockTimeoutError):
+            raise click.Abort
+        writing.result()

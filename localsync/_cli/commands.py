@@ -5,7 +5,7 @@ A command's docstring is its help, and it returns its exit status, or None for 0
 
 import click
 
-from localsync._cli import inspecting, removing, transfer
+from localsync._cli import backups, inspecting, removing, transfer
 
 _COMMANDS = [
     inspecting.list_,
@@ -14,6 +14,8 @@ _COMMANDS = [
     inspecting.watch,
     transfer.export,
     transfer.import_,
+    backups.backup,
+    backups.restore,
     removing.clear,
     removing.delete,
 ]

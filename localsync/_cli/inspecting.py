@@ -1,4 +1,4 @@
-"""The commands that only look: `list`, `info`, `check` and `watch`."""
+"""The commands that look at databases: `list`, `info`, `check` and `watch`."""
 
 import asyncio
 import os
@@ -101,41 +101,52 @@ def _show_stores(counts: dict[str, int], keys: dict[str, KeyFields]) -> None:
 @arguments.name
 @arguments.folder
 @arguments.as_json
-def check(name: str, folder: Path, as_json: bool) -> int:
+@click.option("--repair", is_flag=True, help="First mend missing triggers and stale indexes.")
+def check(name: str, folder: Path, as_json: bool, repair: bool) -> int:
     """Check the file, and every row in it.
 
-    It runs SQLite's integrity check, and checks that each row decodes and holds the key that it is
-    stored under. It changes nothing. The exit status is 1 if it finds a problem.
+    It runs SQLite's integrity check, and checks that no trigger is missing, and that each row
+    decodes and holds the key that it is stored under. It changes nothing unless given --repair,
+    and never a row. The exit status is 1 if a problem remains.
 
     \b
     Examples:
       localsync check shop
-      localsync check shop --json
+      localsync check shop --repair --json
     """
     report = stored.Report()
     try:
+        if repair:  # on a connection of its own, since each reads one snapshot
+            with connected(name, folder) as client:
+                report.repaired = stored.mend(client)
         with connected(name, folder) as client:
             stored.check(client, report)
     except CorruptDatabaseError as error:
         report.add(stored.Problem(None, None, str(error)))
     if as_json:
-        show_json(
-            {
-                "name": name,
-                "ok": not report.found,
-                "rows": report.rows,
-                "problem_count": report.found,
-                "problems": [problem.as_json() for problem in report.problems],
-            }
-        )
+        fields = {
+            "name": name,
+            "ok": not report.found,
+            "rows": report.rows,
+            "problem_count": report.found,
+            "problems": [problem.as_json() for problem in report.problems],
+        }
+        if repair:
+            fields["repaired"] = [problem.as_json() for problem in report.repaired]
+        show_json(fields)
     else:
         _show_report(name, report)
     return 1 if report.found else 0
 
 
 def _show_report(name: str, report: stored.Report) -> None:
+    for problem in report.repaired:
+        show(f"Repaired: {problem}")
     for problem in report.problems:
         show(str(problem))
+    mendable = sum(problem.remedy is not None for problem in report.problems)
+    if mendable:
+        show(f"`localsync check --repair` can mend {counted(mendable, 'problem')}.")
     verdict = counted(report.found, "problem") if report.found else "ok"
     if report.found > len(report.problems):
         verdict += f"; the first {len(report.problems):,} are listed"
@@ -150,7 +161,7 @@ def watch(name: str, store: str | None, folder: Path) -> None:
     """Print a JSON line for each committed change.
 
     It follows one store or all of them, even those made later, until Ctrl-C or until the database
-    is upgraded or deleted.
+    is upgraded, deleted or restored.
 
     \b
     Examples:

@@ -13,7 +13,7 @@ from localsync._cli.terminal import (
     show,
     tell,
 )
-from localsync._names.blockers import Blockers
+from localsync._names.name_lock import OnBlocked
 from localsync._names.paths import locate
 from localsync._storage import files
 
@@ -48,10 +48,12 @@ def delete(name: str, folder: Path, yes: bool, timeout: float) -> None:
         show(f"There is no database {name!r} in {folder}, so nothing was deleted.")
 
 
-def _delete(name: str, folder: Path, timeout: float) -> bool:
-    def on_blocked(blockers: Blockers) -> None:
-        tell(f"Waiting for {blockers} to let go of {name!r}...")
+def telling_of_blockers(name: str) -> OnBlocked:
+    return lambda blockers: tell(f"Waiting for {blockers} to let go of {name!r}...")
 
+
+def _delete(name: str, folder: Path, timeout: float) -> bool:
+    on_blocked = telling_of_blockers(name)
     deleting = delete_database(name, directory=folder, timeout=timeout, on_blocked=on_blocked)
     return asyncio.run(deleting)
 

@@ -1,14 +1,14 @@
 """Stored rows as the commands see them: what is wrong with one, and its form in the output."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from localsync._cli.client import Client
 from localsync._cli.terminal import printable, progress
 from localsync._errors import StorageError
-from localsync._storage import scan
+from localsync._storage import repair, scan
 from localsync._values.codec import Fault, decode, encode
 from localsync._values.keys import Key, KeyFields, from_column, key_of, to_column
 from localsync._values.limits import brief
@@ -18,12 +18,16 @@ LONG = 10_000
 
 _MOST_LISTED = 1000
 
+Remedy: TypeAlias = Literal["triggers", "indexes"]
+
 
 @dataclass(frozen=True)
 class Problem:
     store: str | None
     key: Key
     text: str
+    remedy: Remedy | None = None
+    """What `--repair` makes afresh to mend it."""
 
     def __str__(self) -> str:
         if self.store is None:
@@ -43,6 +47,7 @@ class Report:
     found: int = 0
     problems: list[Problem] = field(default_factory=list)
     """The first of those found."""
+    repaired: list[Problem] = field(default_factory=list)
 
     def add(self, problem: Problem) -> None:
         self.found += 1
@@ -66,13 +71,37 @@ def examine(fields: KeyFields, column: object, text: bytes) -> tuple[bool, str |
     return True, None
 
 
-def check(client: Client, report: Report) -> None:
-    """Examine the file and then every row. What cannot be read does not hide the rest."""
+def check_file(client: Client) -> list[Problem]:
+    """What is wrong with all but the rows. What cannot be read does not hide the rest."""
+    problems = []
     try:
+        for store, part in client.read(repair.missing_parts):
+            if store is None:
+                text = f"{part!r} is missing, of the triggers and tables that trim the change log"
+            else:
+                text = f"the trigger {part!r} is missing, so changes may not reach other programs"
+            problems.append(Problem(store, None, text, "triggers"))
         for fault in client.read(scan.integrity_faults):
-            report.add(Problem(None, None, f"SQLite's integrity check: {fault}"))
+            remedy: Remedy | None = "indexes" if repair.is_about_our_index(fault) else None
+            problems.append(Problem(None, None, f"SQLite's integrity check: {fault}", remedy))
     except StorageError as error:
-        report.add(Problem(None, None, f"SQLite's integrity check: {error.__cause__ or error}"))
+        cause = error.__cause__ or error
+        problems.append(Problem(None, None, f"SQLite's integrity check: {cause}"))
+    return problems
+
+
+def mend(client: Client) -> list[Problem]:
+    """Mend what can be mended without changing a row, and give those problems."""
+    mendable = [problem for problem in check_file(client) if problem.remedy is not None]
+    if mendable:
+        client.repair(indexes=any(problem.remedy == "indexes" for problem in mendable))
+    return mendable
+
+
+def check(client: Client, report: Report) -> None:
+    """Examine the file and then every row."""
+    for problem in check_file(client):
+        report.add(problem)
     for name, store in client.catalog().items():
         try:
             _check_store(client, name, store.key, report)

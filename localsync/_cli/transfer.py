@@ -1,15 +1,16 @@
 """The commands that move rows out of a store and into one: `export` and `import`."""
 
+import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 
 from localsync._cli import arguments, stored
-from localsync._cli.client import Row, connected
-from localsync._cli.rowfile import RowFile, field_names
+from localsync._cli.client import connected, discard_if_unused
+from localsync._cli.rowfile import Options, RowFile, field_names
 from localsync._cli.terminal import (
     counted,
     is_terminal,
@@ -19,12 +20,13 @@ from localsync._cli.terminal import (
     tell,
 )
 from localsync._errors import DatabaseNotFoundError
+from localsync._names.paths import locate
 from localsync._storage import scan
-from localsync._storage.layout import check_store_name
-from localsync._values.codec import decode
+from localsync._storage.layout import Catalog, check_store_name
+from localsync._storage.spool import Spool, spool_beside
 from localsync._values.keys import KeyFields, from_column
 
-_LONG_FILE = 500_000  # characters from which reading a file shows its progress
+_LONG_FILE = 500_000  # bytes from which reading a file shows its progress
 
 
 @click.command()
@@ -74,45 +76,82 @@ def _tell_damage(problem: stored.Problem, is_printed: bool) -> None:
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
 @arguments.folder
 @arguments.key
+@click.option("--at", metavar="PATH", help="Where the rows are in an object, as in data.items.")
+@click.option(
+    "--number",
+    is_flag=True,
+    help="Give each row the next whole number as its key, from 1 or after the store's highest.",
+)
 @click.option("--replace", is_flag=True, help="Also remove the rows that are not in the file.")
 def import_(
-    name: str, store: str, file: str, folder: Path, key: KeyFields | None, replace: bool
+    name: str,
+    store: str,
+    file: str,
+    folder: Path,
+    key: KeyFields | None,
+    at: str | None,
+    number: bool,
+    replace: bool,
 ) -> None:
     """Add or overwrite rows from a file, all or none.
 
-    FILE is JSON Lines or a JSON array, in UTF-8; `-` is stdin. The database and the store are
-    made if need be.
+    FILE is JSON Lines or a JSON array, in UTF-8, of any size; `-` is stdin. The database and the
+    store are made if need be.
 
     \b
     Examples:
       localsync import shop orders orders.jsonl
       localsync import shop seats seats.json --key row --key number --replace
+      localsync import atlas towns towns.geojson --at features --number
       localsync export shop orders | localsync import copy orders -
     """
-    fields = _key_for_import(name, store, folder, key)
-    texts, repeated = _read_rows(file, fields, unique=replace)
-    # Preparing the rows is the part that can be counted; the commit is the other half of the bar.
-    with (
-        connected(name, folder, create=True) as client,
-        progress("Storing", 2 * len(texts), wanted=len(texts) >= stored.LONG) as advance,
-    ):
+    if number and isinstance(key, tuple):
+        raise click.UsageError("--number makes a key of one field, so give --key at most once")
+    catalog = _catalog(name, folder)
+    stores = catalog or {}
+    fields = _key_for_import(store, stores, key)
+    if number and isinstance(fields, tuple):
+        raise click.ClickException(
+            f"store {store!r} has the key {fields!r}, and --number makes a key of one field"
+        )
+    options = Options(fields, store not in stores, at=at, number=number, unique=replace)
+    with _open(file) as source, spool_beside(locate(name, folder).path) as spool:
+        repeated = _read(source, "stdin" if file == "-" else file, options, spool)
         try:
-            client.write(store, fields, _decoded(texts, advance), replace=replace)
-        except ValueError as error:  # another program made the store while the file was read
-            raise click.ClickException(f"{error}; nothing was stored") from None
+            _store(name, folder, store, options, spool, replace=replace)
+        except BaseException:
+            if catalog is None:
+                discard_if_unused(name, folder)
+            raise
     if repeated:
-        tell(f"localsync: {counted(repeated, 'row')} gave way to a later one with the same key")
-    outcome = f"Imported {counted(len(texts), 'row')} into {store!r} in {name!r}"
+        tell(
+            f"localsync: {counted(repeated, 'row')} gave way to a later one with the same key; "
+            "to keep them all, import into a new store with --number --key NEW_FIELD"
+        )
+    outcome = f"Imported {counted(len(spool), 'row')} into {store!r} in {name!r}"
     if replace:
         outcome += ", in place of its old rows"
     show(f"{outcome}.")
 
 
-def _key_for_import(name: str, store: str, folder: Path, asked: KeyFields | None) -> KeyFields:
+def _catalog(name: str, folder: Path) -> Catalog | None:
+    """None if there is no database. It makes nothing, as the file may still be refused."""
+    try:
+        with connected(name, folder) as client:
+            return client.catalog()
+    except DatabaseNotFoundError:
+        return None
+
+
+def _key_for_import(store: str, stores: Catalog, asked: KeyFields | None) -> KeyFields:
     """The store's own key if it exists, which `--key` must not contradict."""
-    own = _stored_key(name, store, folder)
-    if own is None:
+    try:
+        check_store_name(store, stores)
+    except ValueError as error:
+        raise click.ClickException(str(error)) from None
+    if store not in stores:
         return "id" if asked is None else asked
+    own = stores[store].key
     if asked is not None and field_names(asked) != field_names(own):
         raise click.ClickException(
             f"store {store!r} has the key {own!r}, not {asked!r}; leave --key out"
@@ -120,37 +159,38 @@ def _key_for_import(name: str, store: str, folder: Path, asked: KeyFields | None
     return own
 
 
-def _stored_key(name: str, store: str, folder: Path) -> KeyFields | None:
-    """None if the store is yet to be made. It makes nothing, as the file may still be refused."""
-    try:
-        with connected(name, folder) as client:
-            catalog = client.catalog()
-    except DatabaseNotFoundError:
-        return None
-    try:
-        check_store_name(store, catalog)
-    except ValueError as error:
-        raise click.ClickException(str(error)) from None
-    return catalog[store].key if store in catalog else None
-
-
-def _read_rows(file: str, fields: KeyFields, *, unique: bool) -> tuple[list[bytes], int]:
-    """As `RowFile.rows`. The file's text is freed on return, before storing needs the memory."""
-    rowfile = _open_rowfile(file)
-    with progress("Reading", len(rowfile), wanted=len(rowfile) >= _LONG_FILE) as advance:
-        return rowfile.rows(fields, advance, unique=unique)
-
-
-def _open_rowfile(file: str) -> RowFile:
+def _open(file: str) -> BinaryIO:
     if file == "-":
         # By its descriptor: a closed stdin is then an OSError, where `sys.stdin` would be None.
-        with open(0, "rb", closefd=False) as source:
-            return RowFile("stdin", source.read())
-    with open(file, "rb") as source:
-        return RowFile(file, source.read())
+        return open(0, "rb", closefd=False)
+    return open(file, "rb")
 
 
-def _decoded(texts: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[Row]:
-    for text in texts:
-        advance(1)
-        yield decode(text)
+def _read(source: BinaryIO, label: str, options: Options, spool: Spool) -> int:
+    """As `RowFile.read_into`. No connection is open meanwhile, so a slow pipe holds no one up."""
+    # A parent may hand down a pipe that does not block, in which a pause would pass for the end.
+    os.set_blocking(source.fileno(), True)
+    size = os.fstat(source.fileno()).st_size  # a pipe has none, and so no bar
+    with progress("Reading", size, wanted=size >= _LONG_FILE) as advance:
+
+        def read(most: int) -> bytes:
+            block = source.read(most)
+            advance(len(block))
+            return block
+
+        return RowFile(label, read, options).read_into(spool)
+
+
+def _store(
+    name: str, folder: Path, store: str, options: Options, spool: Spool, *, replace: bool
+) -> None:
+    with (
+        connected(name, folder, create=True) as client,
+        progress("Storing", len(spool), wanted=len(spool) >= stored.LONG) as advance,
+    ):
+        try:
+            client.write(
+                store, options.key, spool, replace=replace, numbered=options.number, advance=advance
+            )
+        except ValueError as error:  # as when another program made the store meanwhile
+            raise click.ClickException(f"{error}; nothing was stored") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Blockers:
-    """What a request is waiting for. `delete_database` gives it to `on_blocked`.
+    """What a request is waiting for. A delete or a restore gives it to `on_blocked`.
 
     Its `str` is a phrase for a message, such as "process 4312".
 

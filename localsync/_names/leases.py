@@ -38,13 +38,15 @@ def closure_asked(folder: Path) -> CloseReason | None:
     """Why the head of the queue wants the connections closed, if it does."""
     for name in file_names(folder, _MARKER):
         if is_claimed(folder / name):
-            return cast(CloseReason, name.split("-")[1])
+            return cast(CloseReason, name.split("-")[-3])
     return None
 
 
 def ask_closure(folder: Path, reason: CloseReason) -> Claim:
     """For the head of the queue: ask every connection to close, until the claim is dropped."""
-    marker = Claim(folder / f"{_MARKER}{reason}-{new_owner()}")
+    # Release 0.1.0 reads the first word, and fails on one that it does not know. We read the last.
+    words = "delete-restore" if reason == "restore" else reason
+    marker = Claim(folder / f"{_MARKER}{words}-{new_owner()}")
     doorbell.ring(folder, doorbell.ATTENTION)
     return marker
 

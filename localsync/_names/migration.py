@@ -3,11 +3,12 @@
 import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from localsync._errors import StorageError
 from localsync._names.steps import Steps, blocking
-from localsync._storage import layout, tables
+from localsync._storage import layout, repair, tables
 from localsync._values.drafts import Edit
 from localsync._values.editing import apply_edit
 from localsync._values.keys import Key, KeyFields, key_fields
@@ -30,6 +31,7 @@ class Migration:
         self.new_version = new_version
         self._sql = sql
         self._ended = False
+        self._reindexed: list[str] = []
 
     # For the program
 
@@ -41,10 +43,10 @@ class Migration:
         return self._whole(self._rows(store))
 
     def put_many(self, store: str, rows: Iterable[object], key: KeyFields | None) -> Steps[None]:
-        return self._whole(self._put_many(store, rows, key))
+        return self._writing(store, self._put_many(store, rows, key))
 
     def transform(self, store: str, edit: Edit[Any]) -> Steps[None]:
-        return self._whole(self._transform(store, edit))
+        return self._writing(store, self._transform(store, edit))
 
     def rename_store(self, old: str, new: str) -> Steps[None]:
         return self._whole(self._rename_store(old, new))
@@ -113,6 +115,14 @@ class Migration:
         if store not in catalog:
             return None
         return RowCodec(store, catalog[store].key)
+
+    def _writing(self, store: str, steps: Steps[T]) -> Steps[T]:
+        """A stale index would fail the write, and SQLite then refuses the rest of the transaction.
+        So a store's indexes are rebuilt before its first."""
+        if store not in self._reindexed:
+            yield from self._whole(self._run(partial(repair.rebuild_indexes, only=store)))
+            self._reindexed.append(store)
+        return (yield from self._whole(steps))
 
     def _whole(self, steps: Steps[T]) -> Steps[T]:
         try:

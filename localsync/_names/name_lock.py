@@ -1,4 +1,4 @@
-"""Taking a turn at a database's name: opens, upgrades and deletes go in the order asked for."""
+"""Taking a turn at a database's name: opens, upgrades, deletes and restores go in order."""
 
 import math
 import sqlite3
@@ -12,12 +12,14 @@ from localsync._errors import CloseReason, LockTimeoutError
 from localsync._log import log
 from localsync._names import leases
 from localsync._names.blockers import Blockers
-from localsync._names.paths import DatabasePaths
+from localsync._names.folder import clear_staged
+from localsync._names.making import make_lock_folder
+from localsync._names.paths import DatabasePaths, follow_links
 from localsync._names.queue import Ticket
 from localsync._names.steps import Blocking, Callback, Pause, Steps, blocking
 from localsync._platform import forks
 from localsync._platform.locks import Claim
-from localsync._storage.files import is_busy
+from localsync._storage import files
 
 T = TypeVar("T")
 OnBlocked: TypeAlias = Callable[[Blockers], object]
@@ -64,6 +66,11 @@ class NameLock:
         self._marker: Claim | None = None
         self._waited = 0.0
         self._reported = False
+
+    def find(self) -> Steps[None]:
+        """Learn which queue is this name's: the name may be a link to a file elsewhere."""
+        self.paths = yield from blocking(follow_links, self.paths)
+        self._ticket = Ticket(self.paths.locks)
 
     def join(self) -> Steps[None]:
         """Take a place in the queue."""
@@ -119,16 +126,19 @@ class NameLock:
         forks.check(self.paths.path)
         if self._only_if_used and not self._is_used():
             return None
+        files.check_may_write(self.paths.path)
+        make_lock_folder(self.paths)
         return self._ticket.take()
 
     def _move_to_head(self) -> Blockers | None:
         ahead = self._ticket.ahead()
         if ahead is None:
             leases.sweep_connections(self.paths.locks)
+            clear_staged(self.paths.locks)
         return ahead
 
     def _is_used(self) -> bool:
-        return self.paths.path.exists() or self.paths.locks.exists()
+        return files.exists(self.paths.path) or files.exists(self.paths.locks)
 
     def _connected(self) -> Blockers | None:
         pids = leases.sweep_connections(self.paths.locks)
@@ -151,8 +161,9 @@ class NameLock:
 class Request(Generic[T]):
     """Something to do at a name's turn.
 
-    A client runs `lock.join()`, then `steps`, and calls `lock.leave()` however those end. Joining
-    stands apart because it fixes the order, which a client must keep among its own requests.
+    A client runs `lock.find()`, `lock.join()` and then `steps`, and calls `lock.leave()` however
+    those end. The first two stand apart because they fix the order, which a client must keep among
+    its own requests.
     """
 
     lock: NameLock
@@ -163,6 +174,6 @@ def _attempt(function: Callable[[], T | Blockers]) -> T | Blockers:
     try:
         return function()
     except sqlite3.OperationalError as error:
-        if is_busy(error):
+        if files.is_busy(error):
             return Blockers(pids=(), foreign=True)
         raise

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Literal, Protocol, TypeAlias
 
 from localsync._errors import DatabaseNotFoundError, VersionError
+from localsync._names.making import make_file
 from localsync._names.migration import Migration
 from localsync._names.name_lock import NameLock, Request
 from localsync._names.paths import DatabasePaths
 from localsync._names.steps import Callback, Steps, blocking
 from localsync._storage import files, layout
+from localsync._storage.connection import Connection
 
 Durability: TypeAlias = Literal["full", "normal"]
 Migrate: TypeAlias = Callable[[Migration], object]
@@ -32,7 +34,7 @@ class OpenOptions:
 class Writer(Protocol):
     """The owner of the SQLite connection that writes. Its methods block."""
 
-    def open(self, *, create: bool) -> sqlite3.Connection: ...
+    def open(self) -> Connection: ...
 
     def disconnect(self) -> None:
         """Close the connection, if it is open, which rolls back what is not committed."""
@@ -47,8 +49,11 @@ class ClientHandles(Protocol):
     def watch_forks(self) -> None:
         """Keep the children that are forked from now on away from the file."""
 
-    def attach(self) -> None:
-        """Take a lease, and so become one of the database's connections. It may be retried."""
+    def attach(self, paths: DatabasePaths) -> None:
+        """Take a lease, and so become one of the database's connections. It may be retried.
+
+        The `paths` are those that were asked for, with any link followed.
+        """
 
 
 def open_request(
@@ -73,14 +78,14 @@ class _Opening:
         try:
             sql = yield from self._connect()
             version = yield from self._bring_to_version(sql)
-            yield from self.lock.retry(self.handles.attach)
+            yield from self.lock.retry(partial(self.handles.attach, self.lock.paths))
         except BaseException:
             # Now, while at the head: the next request would take it for a plain tool's connection.
             yield from blocking(self.handles.writer.disconnect)
             raise
         return version
 
-    def _connect(self) -> Steps[sqlite3.Connection]:
+    def _connect(self) -> Steps[Connection]:
         path = self.options.paths.path
         if not self.options.create:
             size = yield from blocking(files.size, path)
@@ -92,16 +97,22 @@ class _Opening:
             yield from blocking(files.remove_orphans, path)
         return (yield from blocking(self._open_file))
 
-    def _open_file(self) -> sqlite3.Connection:
+    def _open_file(self) -> Connection:
         self.handles.watch_forks()
-        return self.handles.writer.open(create=True)
+        make_file(self.options.paths.path)
+        return self.handles.writer.open()
 
-    def _bring_to_version(self, sql: sqlite3.Connection) -> Steps[int]:
+    def _configure(self, sql: Connection) -> None:
+        path = self.options.paths.path
+        layout.configure(sql, self.options.durability)
+        sql.raise_shield(path, files.companions(path).shm)
+
+    def _bring_to_version(self, sql: Connection) -> Steps[int]:
         read_version = partial(layout.stored_version, sql, self.options.paths.path)
         stored: int | None = yield from self.lock.retry(read_version)
         wanted = self._wanted_version(stored)
         # Only now, since it changes the file, and a file that is refused is left as it is.
-        yield from self.lock.retry(partial(layout.configure, sql, self.options.durability))
+        yield from self.lock.retry(partial(self._configure, sql))
         if wanted != stored:
             yield from self._upgrade(sql, stored, wanted)
         return wanted

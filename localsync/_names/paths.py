@@ -1,7 +1,7 @@
 """Where a database of a given name lives."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -18,7 +18,7 @@ class DatabasePaths:
     path: Path
     """The SQLite file."""
     locks: Path
-    """The folder of its queue, leases and locks."""
+    """The folder of its queue, leases and locks. It may be used only after `follow_links`."""
 
 
 def resolve_directory(directory: Directory) -> Path:
@@ -31,11 +31,31 @@ def resolve_directory(directory: Directory) -> Path:
     return Path(directory).expanduser().absolute()
 
 
+def resolve_file(path: object) -> Path:
+    """Check the path of a backup. It touches no file."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a str or a path, not {path!r}")
+    text = os.fsdecode(path)
+    if not text or "\0" in text or text.endswith("/"):
+        raise ValueError(f"path must name a file, which {text!r} does not")
+    return Path(text).expanduser().absolute()
+
+
 def locate(name: str, directory: Directory) -> DatabasePaths:
     """Check a name and a folder, and give the paths. It touches no file."""
     _check_name(name)
     folder = resolve_directory(directory)
     return DatabasePaths(name, path=folder / (name + SUFFIX), locks=folder / ".locks" / name)
+
+
+def follow_links(paths: DatabasePaths) -> DatabasePaths:
+    """Give all the names of one file the same lock folder: the one beside the file. It blocks."""
+    real = Path(os.path.realpath(paths.path))
+    name = real.name.removesuffix(SUFFIX)
+    if name != real.name and name and not _is_path(name):
+        return replace(paths, locks=real.parent / ".locks" / name)
+    # Only links lead to a file that is called otherwise, and its folder must not be some name's.
+    return replace(paths, locks=real.parent / ".file-locks" / real.name)
 
 
 def _check_name(name: object) -> None:

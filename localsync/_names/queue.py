@@ -24,7 +24,6 @@ class Ticket:
 
     def take(self) -> Blockers | None:
         """Join the queue, unless another request is joining it just now."""
-        self._folder.mkdir(parents=True, exist_ok=True)
         with closing(Lock(self._folder / "mutex")) as mutex:
             if not mutex.try_acquire():
                 holder = mutex.signer()

@@ -16,6 +16,7 @@ from localsync._values.codec import Fault, decode
 from localsync._values.drafts import Edit, call_sync, check_edit, check_sync, is_fields
 from localsync._values.editing import apply_edit, freeze_fields
 from localsync._values.keys import Key
+from localsync._values.limits import fault_at
 from localsync._values.records import Record, RowCodec, each_row
 
 
@@ -143,12 +144,17 @@ def _default_record(codec: RowCodec, key: Key, default: object) -> Record:
     """The row to edit where there is none. A dict may leave its key out."""
     if isinstance(default, dict):
         if isinstance(codec.key, str):
-            default = {codec.key: key} | default
+            own_key = {codec.key: key}
         else:
-            default = dict(zip(codec.key, key, strict=True)) | default
+            own_key = dict(zip(codec.key, key, strict=True))
+        try:
+            default = own_key | default
+        except Exception as error:  # a subclass of dict may raise anything
+            raise codec.error(key, fault_at(error)) from error
     its_key, record = codec.encode(default)
     if its_key != key:
-        raise codec.error(key, Fault(f"given as the default has the key {its_key!r}"))
+        problem = f"given as the default has the key {codec.spell_key(its_key)}"
+        raise codec.error(key, Fault(problem))
     return record
 
 
@@ -157,5 +163,6 @@ def _keyed_again(codec: RowCodec, records: Iterable[Record]) -> dict[Key, Record
 
 
 def _key_of(codec: RowCodec, record: Record) -> Key:
-    key, _ = codec.encode(decode(record.text))
+    fields = decode(record.text)
+    key, _ = codec.encode(fields if codec.schema is None else codec.schema.as_input(fields))
     return key

@@ -7,21 +7,31 @@ import os
 import threading
 from pathlib import Path
 
+from localsync._platform.ownership import file_mode, take_after
+
 _open: set["Descriptor"] = set()
-_not_forking = threading.RLock()
+not_forking = threading.RLock()
 """Held across a fork, so that no child is made between opening a file and noting it."""
 
 
 class Descriptor:
     """An open file that a fork closes in the child. `fd` is -1 once it is closed."""
 
-    def __init__(self, path: Path | str, flags: int) -> None:
-        with _not_forking:
-            self.fd = os.open(path, flags, 0o666)
+    def __init__(self, path: Path | str, flags: int, mode: int = 0o666) -> None:
+        with not_forking:
+            self.fd = os.open(path, flags, mode)
             _open.add(self)
 
+    @classmethod
+    def create(cls, path: Path, model: Path) -> "Descriptor":
+        """A new file, which those may use who may use the model."""
+        status = os.stat(model)
+        file = cls(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, file_mode(status))
+        take_after(file.fd, status)
+        return file
+
     def close(self) -> None:
-        with _not_forking:
+        with not_forking:
             if self in _open:
                 _open.remove(self)
                 os.close(self.fd)
@@ -31,11 +41,11 @@ class Descriptor:
 def _close_in_child() -> None:
     for descriptor in list(_open):
         descriptor.close()
-    _not_forking.release()
+    not_forking.release()
 
 
 os.register_at_fork(
-    before=_not_forking.acquire,
-    after_in_parent=_not_forking.release,
+    before=not_forking.acquire,
+    after_in_parent=not_forking.release,
     after_in_child=_close_in_child,
 )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from localsync._platform.descriptors import Descriptor
+from localsync._platform.ownership import take_after
 
 PREFIX = "bell-"
 COMMITTED = b"c"
@@ -12,7 +13,7 @@ ATTENTION = b"!"
 """Someone wants the connections closed."""
 
 # Both ends read and write: a pure reader would spin at end of file, and a pure writer get SIGPIPE.
-_MODE = os.O_RDWR | os.O_NONBLOCK
+_MODE = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
 _PIPE_CAPACITY = 65536
 
 
@@ -22,8 +23,10 @@ class Doorbell:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = path.name
+        folder = os.stat(path.parent)
         os.mkfifo(path)
         self._pipe = Descriptor(path, _MODE)
+        take_after(self._pipe.fd, folder)
 
     def fileno(self) -> int:
         return self._pipe.fd

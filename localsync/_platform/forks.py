@@ -68,7 +68,9 @@ def renew_in_children(renewable: Renewable) -> None:
 def _refusal(path: Path) -> WrongContextError:
     return WrongContextError(
         f"{path} was open when this process was forked, and cannot be used here; "
-        "connect after the fork, or start processes with multiprocessing's 'spawn' method"
+        "connect after the fork, and not before it. Under gunicorn, connect as each worker starts "
+        "and not at import, or leave out --preload. With multiprocessing, choose the start method "
+        "'spawn', as in multiprocessing.set_start_method('spawn')"
     )
 
 

@@ -25,7 +25,10 @@ class Lock:
     """An exclusive lock on a file that is never removed, and that tells its last holder's pid."""
 
     def __init__(self, path: Path) -> None:
-        self._file = Descriptor(path, os.O_RDWR | os.O_CREAT)
+        try:
+            self._file = Descriptor.create(path, model=path.parent)
+        except FileExistsError:
+            self._file = Descriptor(path, os.O_RDWR | os.O_NOFOLLOW)
 
     def try_acquire(self) -> bool:
         return lock_descriptor(self._file.fd, blocking=False)
@@ -50,9 +53,10 @@ class Lock:
 class Claim:
     """A file with a unique name, locked for as long as its owner stands by it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, model: Path | None = None) -> None:
+        """It takes its permissions from the `model`, which is by default its folder."""
         self.path = path
-        self._file = Descriptor(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+        self._file = Descriptor.create(path, model or path.parent)
         try:
             lock_descriptor(self._file.fd, poll_interval=0.001)  # only a passing probe can hold it
         except BaseException:

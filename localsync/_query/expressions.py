@@ -15,7 +15,7 @@ from localsync._query.ranks import Term
 from localsync._values.codec import Fault, decode, encode
 from localsync._values.limits import brief
 from localsync._values.missing import MISSING
-from localsync._values.plain import plain
+from localsync._values.plain import Plain
 
 Nulls = Literal["first", "last"]
 _MAX_LEVELS = 100
@@ -448,17 +448,25 @@ def _call(op: str, *operands: object) -> Expr:
 def _operand(value: object) -> Node:
     if isinstance(value, Expr):
         return value.__node__
-    return Node("value", (), constant(value))
+    copy, is_secret = _constant(value)
+    return Node("value", (), copy, is_secret=is_secret)
 
 
 def constant(value: object) -> Any:
-    """A private copy, as it would be after storing: so an enum is its value."""
+    """A private copy, as it would be after storing: an enum is its value, and a path its text."""
+    copy, _ = _constant(value)
+    return copy
+
+
+def _constant(value: object) -> tuple[Any, bool]:
+    """The copy, and whether it holds a secret."""
     if value is None or value is MISSING:
-        return None
+        return None, False
     if type(value) in (int, str, bool, float):
-        return value
+        return value, False
+    walk = Plain(as_text=True)
     try:
-        return decode(encode(plain(value)))
+        return decode(encode(walk.copy(value))), walk.met_secret
     except Fault as fault:
         raise TypeError(f"an expression cannot hold {brief(value)}: {fault}") from None
 
@@ -466,7 +474,10 @@ def constant(value: object) -> Any:
 def _is_in(expr: Expr, values: Iterable[object]) -> Expr:
     if isinstance(values, str | bytes | Expr):
         raise TypeError(f"is_in takes a list of values, not {values!r}; see also .contains()")
-    return Expr(Node("is_in", (expr.__node__,), tuple(map(constant, values))))
+    constants = list(map(_constant, values))
+    copies = tuple([copy for copy, _ in constants])
+    is_secret = any(is_secret for _, is_secret in constants)
+    return Expr(Node("is_in", (expr.__node__,), copies, is_secret=is_secret))
 
 
 def _with_text(op: str, expr: Expr, text: object, /) -> Expr:

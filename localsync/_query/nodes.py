@@ -16,6 +16,7 @@ from localsync._values.missing import MISSING
 from localsync._values.order import identity
 from localsync._values.records import Row as Row
 from localsync._values.spelling import spell
+from localsync._values.textual import HIDDEN
 
 Evaluate: TypeAlias = Callable[[Row], Any]
 
@@ -29,10 +30,13 @@ class Node:
     """An operation on `args`. A "path" has its steps as `value`, and no args if it starts at the
     row; a "value" is a constant; an "is_in" has its tuple of constants as `value`."""
 
-    def __init__(self, op: str, args: tuple[Node, ...] = (), value: Any = None) -> None:
+    def __init__(
+        self, op: str, args: tuple[Node, ...] = (), value: Any = None, *, is_secret: bool = False
+    ) -> None:
         self.op = op
         self.args = args
         self.value = value
+        self._is_secret = is_secret
         self.levels: int = 0
         """How deep it nests. A chain of `&` or of `|` is one level, as it is evaluated flat."""
         for arg in args:
@@ -110,7 +114,7 @@ class Node:
 
     def _spell(self) -> str:
         if self.op == "value":
-            return spell(self.value)
+            return self._spell_constant(self.value)
         parts = [_as_operand(node) for node in self.operands]
         if self.op == "path":
             base = parts[0] if parts else "F"
@@ -123,8 +127,11 @@ class Node:
             return "count()"
         subject, *arguments = parts
         if self.op == "is_in":
-            arguments = [spell(list(self.value[:_LONGEST_TEXT]))]
+            arguments = [self._spell_constant(list(self.value[:_LONGEST_TEXT]))]
         return f"{subject}.{self.op}({', '.join(arguments)})"
+
+    def _spell_constant(self, value: Any) -> str:
+        return HIDDEN if self._is_secret else spell(value)
 
 
 def _is_leaf(node: Node) -> bool:

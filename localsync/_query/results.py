@@ -14,6 +14,7 @@ from localsync._values.bulk import collector_paused
 from localsync._values.equality import deep_equals
 from localsync._values.keys import Key
 from localsync._values.order import sort_key
+from localsync._values.plain import plain
 from localsync._values.records import Damaged, Fields, Record
 
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
@@ -61,7 +62,9 @@ def hand_out(value: Any) -> Any:
 
 
 def bare(value: Any) -> Any:
-    """A private copy, with stored rows as plain dicts."""
+    """A private copy, with stored rows as plain dicts, as a collection's listeners get them."""
+    if type(value) is Fields and value.codec.has_textual_fields:
+        return plain(hand_out(value))  # queries see these as text, and so a secret uncovered
     if isinstance(value, dict):
         return {k: v if type(v) in _IMMUTABLE else bare(v) for k, v in value.items()}
     return copy.deepcopy(value)

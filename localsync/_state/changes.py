@@ -1,6 +1,7 @@
 """What listeners hear: a delta of records, as rows of their own."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
@@ -10,7 +11,10 @@ from localsync._query.table import Delta
 from localsync._state.rows import UNSEEN
 from localsync._values.bulk import collector_paused
 from localsync._values.drafts import changed_fields
+from localsync._values.equality import deep_equals
 from localsync._values.keys import Key
+from localsync._values.limits import Fault
+from localsync._values.missing import MISSING
 from localsync._values.plain import plain
 from localsync._values.records import Record, RowCodec
 
@@ -62,8 +66,20 @@ def make_change(
         kind = "insert"
     fields = dict(row_fields or {})
     if previous_fields:
-        fields = changed_fields(previous_fields, fields)
+        try:
+            fields = changed_fields(previous_fields, fields)
+        except Exception:  # a validator may make a value whose `==` raises, as an array's does
+            fields = _changed_or_incomparable(previous_fields, fields)
     return Change(collection, kind, key, row, previous, fields)
+
+
+def _changed_or_incomparable(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    fields = dict.fromkeys(before, MISSING) | dict(after)
+    for name in before.keys() & after.keys():
+        with suppress(Exception):
+            if deep_equals(before[name], after[name], strict=True):
+                del fields[name]
+    return fields
 
 
 def describe(codec: RowCodec, delta: Delta | None) -> list[Change[Any]]:
@@ -95,5 +111,5 @@ def _open(codec: RowCodec, key: Key, record: Record | None) -> tuple[Any, dict[s
     try:
         row = codec.read(key, record)
         return row, row if codec.schema is None else plain(row)
-    except InvalidRowError:
+    except (InvalidRowError, Fault):  # a `Fault` is from a model's serializer
         return None, None

@@ -16,6 +16,7 @@ one byte here gives every existing file a second set of indexes.
 import itertools
 import math
 import re
+import sqlite3
 import sys
 from collections.abc import Iterable
 from datetime import date, datetime
@@ -115,6 +116,8 @@ def _can_follow(steps: Steps) -> bool:
         return False
     if any(abs(number) >= 2**31 for number in numbers):
         return False
+    if sqlite3.sqlite_version_info < (3, 31) and any(number < 0 for number in numbers):
+        return False  # it cannot count from the end
     names = [step for step in steps if isinstance(step, str)]
     return not any(not name or name.startswith(TAG) or _ODD_NAME.search(name) for name in names)
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import msgspec
 
 from localsync._storage import layout, tables
+from localsync._storage.history import origin_of
+from localsync._storage.importing import Import, OutOfNumbers, store_import
 from localsync._storage.log import head
 from localsync._storage.news import News, Request, read_news
 from localsync._values.keys import Key
@@ -28,6 +30,7 @@ class Commit(msgspec.Struct, frozen=True):
     stores: Mapping[str, StoreCommit]
     lacks_rows: bool
     """Whether the batch only asks for rows, and cannot be stored as it is."""
+    imported: Import | None = None
 
 
 class Stale(msgspec.Struct, frozen=True):
@@ -69,7 +72,9 @@ def store_batch(sql: sqlite3.Connection, commit: Commit) -> Stale | Stored:
             tables.replace(sql, name, store.replacement)
         if store.writes:
             tables.write(sql, name, store.writes)
-    return Stored(news, head(sql))
+    if commit.imported is not None:
+        _import(sql, commit.imported)
+    return Stored(news, head(sql, origin_of(news.head)))
 
 
 def is_stale(news: News, name: str, store: StoreCommit) -> bool:
@@ -84,6 +89,14 @@ def is_stale(news: News, name: str, store: StoreCommit) -> bool:
         return True
     reads = store.reads
     return any(key in reads and not same(reads[key], now) for key, now in heard.rows.items())
+
+
+def _import(sql: sqlite3.Connection, rows: Import) -> None:
+    _define(sql, rows.store, layout.Store(rows.key))
+    try:
+        store_import(sql, rows)
+    except OutOfNumbers as error:
+        raise Refusal(error) from None
 
 
 def _define(sql: sqlite3.Connection, name: str, definition: layout.Store) -> None:

@@ -1,9 +1,10 @@
-"""The database's files as files: noticing that they are gone, and emptying them.
+"""The database's files as files: noticing that they are gone, emptying and replacing them.
 
 Nothing here opens the database file itself. Closing such a descriptor would drop every lock that
 SQLite holds on it in this process.
 """
 
+import errno
 import os
 import sqlite3
 from collections.abc import Iterable
@@ -11,10 +12,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from localsync._storage.connection import error_code, open_sqlite
+from localsync._platform.ownership import may_write
+from localsync._storage.connection import denied_path, error_code, is_damage, open_sqlite
 
-# What can keep SQLite from closing a database in order. None of it must stand in a delete's way.
-_BROKEN = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+# They can keep SQLite from closing a database in order, but must not stand in a delete's way.
+_DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 class Companions(NamedTuple):
@@ -37,6 +39,24 @@ def could_be_open(path: Path) -> bool:
     return os.path.exists(beside.wal) and os.path.exists(beside.shm) and size(path) > 0
 
 
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, it never takes a folder that it may not enter for an empty one."""
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def check_may_write(path: Path) -> None:
+    """Refuse another user's database that this one may only read.
+
+    SQLite would open it, and leave companions behind that its owner may not write.
+    """
+    if exists(path) and not may_write(path) and os.stat(path).st_uid != os.geteuid():
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+
+
 def size(path: Path) -> int:
     """The bytes in a file; 0 if there is none."""
     try:
@@ -48,6 +68,14 @@ def size(path: Path) -> int:
 def is_busy(error: BaseException) -> bool:
     """Whether another SQLite connection was in the way, so that trying again can succeed."""
     return error_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+
+
+def is_past_use(path: Path, error: sqlite3.DatabaseError) -> bool:
+    """Whether the file is too damaged for SQLite to change. A damaged header can pass for that of
+    a later SQLite, whose files this one may only read, or not even that."""
+    if error_code(error) == sqlite3.SQLITE_READONLY:
+        return denied_path(path, error) is None
+    return is_damage(error) or str(error) == "unsupported file format"
 
 
 class Identity:
@@ -82,9 +110,20 @@ class Identity:
 
 def remove_orphans(path: Path) -> None:
     """Remove the companions of a database file that is gone, so that a new one gets its own."""
-    if not path.exists():
+    if not exists(path):
         for companion in companions(path):
             companion.unlink(missing_ok=True)
+
+
+def put_in_place(finished: Path, path: Path) -> None:
+    """Rename a file whose contents are on the disk, so that a power cut cannot undo that either."""
+    os.replace(finished, path)
+    with suppress(OSError):  # it is in place by now, and not every file system syncs a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def wipe(path: Path) -> bool:
@@ -99,9 +138,10 @@ def wipe(path: Path) -> bool:
     # The connection must be fresh: one that has used the WAL would wait for its own lock.
     with closing(open_sqlite(path)) as sql:
         try:
-            existed = _lock_out_others(sql)
+            existed = lock_out_others(sql)
+            sql.execute("PRAGMA journal_mode = OFF").fetchall()
         except sqlite3.DatabaseError as error:
-            if error_code(error) not in _BROKEN:
+            if not is_past_use(path, error) and error_code(error) not in _DISK_FAULTS:
                 raise
             existed = True
         os.truncate(path, 0)
@@ -113,14 +153,13 @@ def wipe(path: Path) -> bool:
     return existed
 
 
-def _lock_out_others(sql: sqlite3.Connection) -> bool:
+def lock_out_others(sql: sqlite3.Connection) -> bool:
     """Hold the file alone until `sql` closes, and tell whether it has tables."""
     sql.execute("PRAGMA writable_schema = ON")  # gets past a damaged schema
     sql.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
     sql.execute("BEGIN EXCLUSIVE")
     has_tables = _has_tables(sql)
     sql.rollback()
-    sql.execute("PRAGMA journal_mode = OFF").fetchall()
     return has_tables
 
 

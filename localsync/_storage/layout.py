@@ -6,6 +6,7 @@ from pathlib import Path
 from localsync._errors import StorageError, VersionError
 from localsync._storage import logbook, trimming
 from localsync._storage.connection import snapshot
+from localsync._storage.history import own_schema_change
 from localsync._storage.logbook import Logged
 from localsync._storage.stores import (
     Catalog,
@@ -26,7 +27,6 @@ __all__ = [
     "Catalog",
     "Logged",
     "Store",
-    "add_missing_parts",
     "check_key",
     "check_store_name",
     "configure",
@@ -34,7 +34,10 @@ __all__ = [
     "create",
     "define",
     "drop",
+    "lacks_only_marks",
+    "mark",
     "read_catalog",
+    "recorded_format",
     "rename",
     "set_version",
     "stored_version",
@@ -60,6 +63,11 @@ def _read_version(sql: sqlite3.Connection, path: Path) -> int | None:
     if not tables and application in (0, APPLICATION_ID):
         return None
     if application != APPLICATION_ID:
+        if lacks_only_marks(sql):
+            raise StorageError(
+                f"{path} lacks localsync's marks, as a file rebuilt from a `.dump` does, and was "
+                "left as it is; move it elsewhere, and give it to `localsync restore`"
+            )
         raise StorageError(
             f"{path} is another program's SQLite file, and was left as it is; "
             "choose another name or directory"
@@ -89,24 +97,38 @@ def configure(sql: sqlite3.Connection, durability: str) -> None:
 
 def create(sql: sqlite3.Connection) -> None:
     """Make an empty database, inside the caller's transaction."""
-    sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    sql.execute(f"PRAGMA user_version = {FORMAT}")
-    sql.execute("CREATE TABLE _localsync_meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID")
+    mark(sql, FORMAT)
+    with own_schema_change(sql):
+        sql.execute("CREATE TABLE _localsync_meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID")
+        create_catalog(sql)
+        logbook.create(sql)
+        trimming.install(sql)
     sql.execute("INSERT INTO _localsync_meta VALUES ('version', 0)")
-    create_catalog(sql)
-    logbook.create(sql)
-    trimming.install(sql)
     logbook.note(sql, Logged.DEFINE, None)
 
 
-def add_missing_parts(sql: sqlite3.Connection) -> None:
-    """Give a file that release 0.1.0 made what a new one has, inside the caller's transaction.
+def mark(sql: sqlite3.Connection, format_: int) -> None:
+    """Say in the header that the file is ours."""
+    sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    sql.execute(f"PRAGMA user_version = {format_}")
 
-    It stays in format 1, and that release can go on using it. A file that lacks nothing is not
-    written to.
-    """
-    if not trimming.is_installed(sql):
-        trimming.install(sql)
+
+def recorded_format(sql: sqlite3.Connection) -> int:
+    """For a file with a blank header. Each format after the first is also recorded in a table."""
+    match sql.execute("SELECT value FROM _localsync_meta WHERE name = 'format'").fetchall():
+        case [(int(format_),)]:
+            return format_
+    return 1
+
+
+def lacks_only_marks(sql: sqlite3.Connection) -> bool:
+    """Whether it is ours with a blank header, as a file is that was rebuilt from a `.dump`."""
+    [(application,)] = sql.execute("PRAGMA application_id")
+    [(ours,)] = sql.execute(
+        "SELECT count(*) FROM sqlite_master "
+        "WHERE name IN ('_localsync_meta', '_localsync_stores', '_localsync_log')"
+    )
+    return bool(application == 0 and ours == 3)
 
 
 def set_version(sql: sqlite3.Connection, version: int) -> None:

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from localsync._storage.history import current_origin, origin_of
 from localsync._storage.stores import read_catalog
 from localsync._storage.trimming import Entry, trimmed_after
 
@@ -22,17 +23,24 @@ class Tail:
     """Whether any entry is gone, so that the list of stores may have changed unannounced."""
 
 
-def head(sql: sqlite3.Connection) -> int:
-    [(position,)] = sql.execute("SELECT coalesce(max(seq), 0) FROM _localsync_log")
-    return int(position)
+def head(sql: sqlite3.Connection, origin: int | None = None) -> int:
+    """The position of the last entry. A caller that knows the history's `origin` saves a read."""
+    if origin is None:
+        origin = current_origin(sql)
+    [(seq,)] = sql.execute("SELECT coalesce(max(seq), 0) FROM _localsync_log")
+    return origin + int(seq)
 
 
 def read_tail(sql: sqlite3.Connection, cursor: int) -> Tail:
     """The log after the position `cursor`. The caller holds a transaction."""
+    origin = current_origin(sql)
+    if origin != origin_of(cursor):
+        return _all_lost(sql, head(sql, origin))
     logged = sql.execute(
-        "SELECT seq, kind, store, key FROM _localsync_log WHERE seq >= ? ORDER BY seq", [cursor]
+        "SELECT seq + ?, kind, store, key FROM _localsync_log WHERE seq >= ? ORDER BY seq",
+        [origin, cursor - origin],
     ).fetchall()
-    end = logged[-1][0] if logged else head(sql)
+    end = logged[-1][0] if logged else head(sql, origin)
     if end == cursor:
         return Tail(end)
     if logged and logged[0][0] == cursor:
@@ -47,8 +55,11 @@ def _read_past_trimming(
     trimmed = trimmed_after(sql, cursor)
     # Positions rise by one, so an untouched log holds each from the last trimmed one to its end.
     if trimmed is None or not logged or len(logged) != end - trimmed.until:
-        # Nothing tells what is missing: the file was edited or restored, or kept no record then.
-        return Tail(end, lost=frozenset(read_catalog(sql)), gap=True)
+        return _all_lost(sql, end)  # the log was edited, or kept no record then
     found = trimmed.kept + logged
     entries = [entry for entry in found if entry[2] not in trimmed.lost]
     return Tail(end, entries, trimmed.lost, gap=len(found) < end - cursor)
+
+
+def _all_lost(sql: sqlite3.Connection, end: int) -> Tail:
+    return Tail(end, lost=frozenset(read_catalog(sql)), gap=True)

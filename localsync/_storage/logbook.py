@@ -43,14 +43,18 @@ def add_triggers(sql: sqlite3.Connection, store: str) -> None:
         "delete": entry(Logged.DELETE, "old"),
     }
     for event, body in bodies.items():
-        trigger = _trigger(event, store)
+        trigger = quote(_trigger(event, store))
         sql.execute(f"CREATE TRIGGER {trigger} AFTER {event} ON {quote(store)} BEGIN {body} END")
 
 
 def drop_triggers(sql: sqlite3.Connection, store: str) -> None:
-    for event in ("insert", "update", "delete"):
-        sql.execute(f"DROP TRIGGER {_trigger(event, store)}")
+    for trigger in trigger_names(store):
+        sql.execute(f"DROP TRIGGER IF EXISTS {quote(trigger)}")
+
+
+def trigger_names(store: str) -> list[str]:
+    return [_trigger(event, store) for event in ("insert", "update", "delete")]
 
 
 def _trigger(event: str, store: str) -> str:
-    return quote(f"_localsync_{event}_{store}")
+    return f"_localsync_{event}_{store}"

@@ -16,6 +16,7 @@ from localsync._storage.layout import Catalog, Logged, read_catalog
 from localsync._storage.log import Tail, read_tail
 from localsync._storage.prefilter import Prefilter
 from localsync._storage.quoting import quote
+from localsync._storage.stores import exists, has_table
 from localsync._values.keys import Key, from_column, to_column
 from localsync._values.records import Record, RowCodec
 
@@ -115,7 +116,9 @@ def _add_rows(
     asked = request.keys.get(name, ())
     reloads = store.reset is not None and interest is not None and interest.eager
     whole = reloads or name in request.whole
-    if not (changed or _exists(sql, name)):
+    # If a tool has dropped its table, that must not fail the news of every other store.
+    is_dropped = reloads and name not in request.whole and not has_table(sql, name)
+    if is_dropped or not (changed or exists(sql, name)):
         store.rows = dict.fromkeys(asked)
         store.whole = {} if whole else None
     elif whole:
@@ -148,7 +151,3 @@ def _wanted(
             found = sql.execute(query, [*chunk, *condition.values])
             wanted.update(from_column(column) for (column,) in found)
     return wanted
-
-
-def _exists(sql: sqlite3.Connection, store: str) -> bool:
-    return bool(sql.execute("SELECT 1 FROM _localsync_stores WHERE name = ?", [store]).fetchall())

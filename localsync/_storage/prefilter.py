@@ -53,6 +53,15 @@ def other_kinds(kinds: Collection[int]) -> list[Interval]:
     return found
 
 
+def column_of(codec: RowCodec, node: Node) -> str | None:
+    """The SQL for an expression, unless a schema decodes the stored value into quite another."""
+    column = columns.column(node)
+    if column is None or codec.schema is None:
+        return column
+    [field] = node.leaves()
+    return None if codec.schema.is_encoded_at(field.value) else column
+
+
 def sees_nulls(codec: RowCodec, node: Node) -> bool:
     """Whether a value in SQL is one in Python. A schema hides the fields that it does not know."""
     if codec.schema is None:
@@ -138,7 +147,7 @@ class Prefilter:
         return join("AND" if isinstance(part, Both) else "OR", found)
 
     def _test(self, part: Points | Span) -> Sql | None:
-        column = columns.column(part.node)
+        column = column_of(self._codec, part.node)
         if column is None:
             return None
         kinds, points, intervals = self._places(part)

@@ -49,15 +49,18 @@ def integrity_faults(sql: sqlite3.Connection) -> list[str]:
 
 
 def entries_after(
-    sql: sqlite3.Connection, cursor: int, only: str | None
+    sql: sqlite3.Connection, cursor: int, known: frozenset[str], only: str | None
 ) -> tuple[int, list[Entry]]:
     """The end of the log, and the changes since the cursor to one store or to all.
 
-    A store that has lost some of its entries gets one reset in place of them all.
+    A store that has lost some of its entries gets one reset in place of them all. So does one that
+    was `known` at the cursor, and that a restore has taken away.
     """
     tail = read_tail(sql, cursor)
-    watched = [name for name in read_catalog(sql) if only in (None, name)]
-    resets = [Entry(name, Logged.RESET, None, None) for name in watched if name in tail.lost]
+    catalog = read_catalog(sql)
+    watched = [name for name in catalog if only in (None, name)]
+    lost = sorted(tail.lost | known.difference(catalog))
+    resets = [Entry(name, Logged.RESET, None, None) for name in lost if only in (None, name)]
     # A replacement's own RESET comes after an entry for each of its rows, so it adds nothing.
     changes = [
         (store, Logged(kind), from_column(key))

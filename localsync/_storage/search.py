@@ -17,6 +17,7 @@ from localsync._storage import columns, tables
 from localsync._storage.columns import NULL, UNSURE
 from localsync._storage.quoting import quote
 from localsync._storage.statements import Statement, Statements
+from localsync._storage.stores import exists
 from localsync._values.keys import Key, from_column
 from localsync._values.order import Kind
 from localsync._values.records import Record, RowCodec
@@ -77,17 +78,20 @@ class Search:
         """The statements that have rows left to give. `_cursor` is the first one's."""
         self._cursor: sqlite3.Cursor | None = None
         self._ran: list[Statement] = []
+        self._has_begun = False
         self.last: LastRow | None = None
         """The row that filled the latest page, if it came in order."""
 
     @property
     def done(self) -> bool:
-        return bool(self._ran) and not self._waiting
+        return self._has_begun and not self._waiting
 
     def read(self, sql: sqlite3.Connection, size: int) -> dict[Key, Record]:
         """On the thread: up to `size` more rows. Large rows fill a page sooner, so see `done`."""
-        if not self._ran:
-            self._waiting.extend(self._statements.to_begin(sql))
+        if not self._has_begun:
+            if exists(sql, self._codec.store):  # a restore may have taken it away
+                self._waiting.extend(self._statements.to_begin(sql))
+            self._has_begun = True
         self.last = None
         page = _Page(size)
         while self._waiting and not page.is_full:
@@ -157,7 +161,28 @@ class Search:
             return LastRow(key, page[key], UNSURE)
         query = f"SELECT {self._statements.column} FROM {quote(self._codec.store)} WHERE key = ?"
         found = sql.execute(query, [stored_key]).fetchall()
-        return LastRow(key, page[key], found[0][0] if found else UNSURE)
+        if not found or self._may_have_come_early(sql, stored_key, found[0][0]):
+            return LastRow(key, page[key], UNSURE)
+        return LastRow(key, page[key], found[0][0])
+
+    def _may_have_come_early(
+        self, sql: sqlite3.Connection, stored_key: object, column: Any
+    ) -> bool:
+        """Whether a stale index still has an entry from one of the row's old values.
+
+        SQLite before 3.32 leaves one where another version had placed a float differently. The
+        rows between that entry and the row's true place would pass for read.
+        """
+        statement = self._waiting[0]
+        if statement.start is None:
+            return False
+        if column in (None, NULL, UNSURE):  # whose rows other statements read
+            return True
+        earlier = self._statements.earlier_entry(statement.start, column, stored_key)
+        if sql.execute(earlier.text, earlier.values).fetchall():
+            return True
+        self._waiting[0] = statement._replace(start=column)  # no stretch is looked through twice
+        return False
 
 
 def _agrees(column: Any, value: Any) -> bool:

@@ -14,6 +14,7 @@ from localsync._storage.prefilter import (
     Sql,
     between,
     bounds,
+    column_of,
     join,
     other_kinds,
     sees_nulls,
@@ -34,6 +35,8 @@ class Statement(NamedTuple):
     values: list[Value]
     ordered: bool
     """Whether its rows come in the query's order, as far as SQL can tell that."""
+    start: Value | None = None
+    """Where in the index of the first term it begins, if it walks that through values."""
 
 
 class Statements:
@@ -46,7 +49,7 @@ class Statements:
         self._typed = codec.schema is not None
         self._simple_key = type(codec.key) is str  # a compound key is a blob, which sorts otherwise
         self._filter = Prefilter(codec.store, codec, indexes).condition(head.narrowing)
-        self.column = columns.column(head.terms[0].node) if head.terms else None
+        self.column = column_of(codec, head.terms[0].node) if head.terms else None
         """The SQL for the first term of the order, if there is both."""
 
     def to_begin(self, sql: sqlite3.Connection) -> list[Statement]:
@@ -72,6 +75,15 @@ class Statements:
             convertible = other_kinds({columns.kind_of(value)})
             conditions += [between(self.column, interval) for interval in convertible]
         return [self._select(condition) for condition in conditions]
+
+    def earlier_entry(self, start: Value, column: Value, key: Any) -> Sql:
+        """Finds an entry for a row in the first term's index, from `start` up to its own place."""
+        behind, ahead = ("<=", ">") if self._head.terms[0].descending else (">=", "<")
+        return Sql(
+            f"SELECT 1 FROM {quote(self._codec.store)} "
+            f"WHERE {self.column} {behind} ? AND {self.column} {ahead} ? AND +key = ? LIMIT 1",
+            [start, column, key],
+        )
 
     def ties_go_by_key(self, value: Any) -> bool:
         """Whether SQL's order among the rows with this first term is the query's."""
@@ -147,6 +159,12 @@ class Statements:
         first = [self._select(part) for part in unplaced]
         of_nulls = [self._select(part, f"key{direction}") for part in nulls]
         of_values = [self._select(part, f"{name}{direction}, key{direction}") for part in values]
+        if order_is_indexed and not selective:
+            starts = [part.values[-1 if term.descending else 0] for part in values]
+            of_values = [
+                statement._replace(start=start)
+                for statement, start in zip(of_values, starts, strict=True)
+            ]
         if term.nulls_first:
             return first + of_nulls + of_values
         return first + of_values + of_nulls

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from localsync._storage import logbook
+from localsync._storage.history import own_schema_change
 from localsync._storage.logbook import Logged
 from localsync._storage.quoting import quote
 from localsync._values.keys import KeyFields
@@ -21,6 +22,8 @@ class Store:
 
     key: KeyFields
     indexes: Mapping[str, str] = field(default_factory=dict)
+    is_logged: bool = True
+    """False if a tool has dropped one of the triggers that log its changes."""
 
 
 Catalog = dict[str, Store]
@@ -51,14 +54,36 @@ def create_catalog(sql: sqlite3.Connection) -> None:
 
 
 def read_catalog(sql: sqlite3.Connection) -> Catalog:
+    tables = set()
+    triggers = set()
     indexes: dict[str, dict[str, str]] = {}
-    for store, name, text in sql.execute(
-        "SELECT tbl_name, name, sql FROM sqlite_master "
-        "WHERE type = 'index' AND name GLOB '_localsync_*'"
+    for kind, table, name, text in sql.execute(
+        "SELECT type, tbl_name, name, sql FROM sqlite_master"
     ):
-        indexes.setdefault(store, {})[name] = text
+        if kind == "table":
+            tables.add(name)
+        elif kind == "trigger":
+            triggers.add((table, name))
+        elif kind == "index" and name.startswith("_localsync_"):
+            indexes.setdefault(table, {})[name] = text
+
+    catalog = {}
     listed = sql.execute("SELECT name, key FROM _localsync_stores ORDER BY name").fetchall()
-    return {name: Store(_key_fields(key), indexes.get(name, {})) for name, key in listed}
+    for name, key in listed:
+        has_triggers = all((name, trigger) in triggers for trigger in logbook.trigger_names(name))
+        # A store whose table is gone has no changes to miss, and every read of it fails.
+        is_logged = has_triggers or name not in tables
+        catalog[name] = Store(_key_fields(key), indexes.get(name, {}), is_logged)
+    return catalog
+
+
+def exists(sql: sqlite3.Connection, store: str) -> bool:
+    return bool(sql.execute("SELECT 1 FROM _localsync_stores WHERE name = ?", [store]).fetchall())
+
+
+def has_table(sql: sqlite3.Connection, store: str) -> bool:
+    found = sql.execute("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [store])
+    return bool(found.fetchall())
 
 
 def count_rows(sql: sqlite3.Connection) -> dict[str, int]:
@@ -73,15 +98,17 @@ def count(sql: sqlite3.Connection, store: str) -> int:
 def define(sql: sqlite3.Connection, name: str, store: Store) -> None:
     """Make whatever is missing of a store and its indexes."""
     catalog = read_catalog(sql)
-    if name in catalog:
-        check_key(name, catalog[name].key, store.key)
-    else:
-        check_store_name(name, catalog)
-        # `key` has no declared type, since one would turn the key "1" into 1.
-        sql.execute(f"CREATE TABLE {quote(name)} (key PRIMARY KEY NOT NULL, value TEXT NOT NULL)")
-        _register(sql, name, store.key)
-    for index, terms in store.indexes.items():
-        sql.execute(f"CREATE INDEX IF NOT EXISTS {quote(index)} ON {quote(name)} ({terms})")
+    table = quote(name)
+    with own_schema_change(sql):
+        if name in catalog:
+            check_key(name, catalog[name].key, store.key)
+        else:
+            check_store_name(name, catalog)
+            # `key` has no declared type, since one would turn the key "1" into 1.
+            sql.execute(f"CREATE TABLE {table} (key PRIMARY KEY NOT NULL, value TEXT NOT NULL)")
+            _register(sql, name, store.key)
+        for index, terms in store.indexes.items():
+            sql.execute(f"CREATE INDEX IF NOT EXISTS {quote(index)} ON {table} ({terms})")
 
 
 def rename(sql: sqlite3.Connection, old: str, new: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from localsync._storage.logbook import Logged, note
 from localsync._storage.quoting import quote
-from localsync._storage.stores import count
+from localsync._storage.stores import count, exists
 from localsync._values.keys import Key, from_column, to_column
 from localsync._values.records import Record
 
@@ -50,6 +50,11 @@ def take(cursor: sqlite3.Cursor, rows: int, room: int) -> tuple[list[Any], int]:
 
 def read_all(sql: sqlite3.Connection, store: str) -> dict[Key, Record]:
     return records(sql.execute(select(store)))
+
+
+def read_all_if_any(sql: sqlite3.Connection, store: str) -> dict[Key, Record]:
+    """For a store that a restore may have taken away."""
+    return read_all(sql, store) if exists(sql, store) else {}
 
 
 def read_page(

@@ -25,6 +25,7 @@ from localsync._values.limits import (
     TOO_BIG,
     TOO_DEEP,
     Walk,
+    brief,
     may_exceed_limits,
 )
 from localsync._values.limits import Fault as Fault
@@ -72,10 +73,18 @@ Where it raises, ask `decode`.
 
 def encode(value: Any) -> bytes:
     """The JSON text of a value. Raises `Fault`."""
-    text = encode_ordinary(value) or _dump(_Tagger().convert(value, 1))
+    text = encode_ordinary(value) or _dump(_Tagger().copy(value))
     if len(text) > MAX_BYTES:
         raise Fault(TOO_BIG)
     return text
+
+
+def is_storable(value: object) -> bool:
+    try:
+        encode(value)
+    except Fault:
+        return False
+    return True
 
 
 def decode(text: bytes) -> Any:
@@ -264,21 +273,31 @@ def _scalar(value: Any) -> tuple[str, Any]:
 
 
 def _lower_zone(moment: Any) -> Any:
-    """The name of a `ZoneInfo`, or a fixed offset as `[microseconds]` or `[microseconds, name]`."""
+    """The name of a `ZoneInfo`. Any other zone becomes the fixed offset that it has at this moment,
+    as `[microseconds]` or `[microseconds, name]`."""
     zone = moment.tzinfo
-    try:
-        if isinstance(zone, ZoneInfo) and zone.key:
-            return ZoneInfo(zone.key).key  # a reader must be able to find it
-        offset = zone.utcoffset(None)
-    except Exception:  # a user's tzinfo may raise anything when it is given no date
-        offset = None
-    if offset is None or offset != moment.utcoffset():
-        raise Fault(f"has the time zone {zone!r}; use a named ZoneInfo or a fixed offset")
+    if isinstance(zone, ZoneInfo) and _is_known_by_its_key(zone, moment):
+        return zone.key
+    offset = moment.utcoffset()
+    if offset is None:
+        raise Fault(
+            f"has the time zone {brief(zone)}, which gives it no offset; "
+            "use a named ZoneInfo or a fixed offset"
+        )
     microseconds = offset // _MICROSECOND
     has_own_name = isinstance(zone, timezone) and zone.tzname(None) != timezone(offset).tzname(None)
     if has_own_name:
         return [microseconds, _Tagger().convert(zone.tzname(None), 1)]
     return [microseconds]
+
+
+def _is_known_by_its_key(zone: ZoneInfo, moment: Any) -> bool:
+    """Whether a reader would find the same zone. One that was read from a file may have any key."""
+    try:
+        found = ZoneInfo(zone.key)
+    except Exception:  # the key is None, no path, or the name of no zone here
+        return False
+    return found is zone or moment.replace(tzinfo=found).utcoffset() == moment.utcoffset()
 
 
 def _zone(payload: Any) -> tzinfo | None:

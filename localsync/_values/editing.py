@@ -14,35 +14,59 @@ from localsync._values.drafts import (
     simple_field_changed,
     with_fields,
 )
+from localsync._values.expectations import Check
 from localsync._values.keys import Key, KeyFields, check_key_length, key_of
-from localsync._values.limits import brief
+from localsync._values.limits import fault_at
 from localsync._values.missing import MISSING
-from localsync._values.plain import Plain, plain
+from localsync._values.plain import Plain, storable
 from localsync._values.records import Damaged, Record, Row, RowCodec
+from localsync._values.roundtrip import Copy, copy_of, expectation, round_trip
+from localsync._values.schemas import Schema
 from localsync._values.unknown import keep_unknown
+
+
+class FrozenFields(dict[str, Any]):
+    """The fields that an update is to set in a typed row."""
+
+    check: Check | None = None
+    """The classes that they had when they were given."""
 
 
 def freeze_fields(codec: RowCodec, key: Key, fields: Mapping[str, Any]) -> Row:
     """A checked, private copy of the fields that an update is to set."""
-    if codec.schema is not None:
-        fields = {codec.schema.aliases.get(name, name): value for name, value in fields.items()}
     try:
         check_key_length(key, codec.key)
-        values = {name: value for name, value in fields.items() if value is not MISSING}
         if codec.schema is not None:
-            values = plain(values)
-        values = decode(encode(codec.as_fields(values)))
-    except Fault as fault:
-        raise codec.error(key, fault) from None
-    return {name: values.get(name, MISSING) for name in fields}
+            return _freeze_typed(codec, codec.schema, fields)
+        values = decode(encode(codec.as_fields(with_fields(fields, {}))))
+        return {name: values.get(name, MISSING) for name in fields}
+    except Exception as error:
+        fault = fault_at(error)
+        raise codec.error(key, fault) from fault.__cause__
+
+
+def _freeze_typed(codec: RowCodec, schema: Schema, fields: Mapping[str, Any]) -> FrozenFields:
+    fields = {schema.aliases.get(name, name): value for name, value in fields.items()}
+    given = {name: value for name, value in fields.items() if value is not MISSING}
+    copy = copy_of(schema, given, to_store=False, is_input=True)
+    values = codec.as_fields(copy.fields)
+    if copy.walk.textual:  # these never change, and the validator must see them for what they are
+        encode(storable(values))
+    else:
+        values = decode(encode(values))
+    frozen = FrozenFields({name: values.get(name, MISSING) for name in fields})
+    frozen.check = expectation(schema, given, copy)
+    return frozen
 
 
 def apply_edit(codec: RowCodec, key: Key, record: Record, edit: Edit[Any]) -> Record:
     """The record after an edit: the same one, if no field changed."""
     draft = codec.read(key, record)
-    apply = _apply_untyped if codec.schema is None else _apply_typed
     try:
-        returned, new = apply(codec, key, record, draft, edit)
+        if codec.schema is None:
+            returned, new = _apply_untyped(codec, key, record, draft, edit)
+        else:
+            returned, new = _apply_typed(codec, codec.schema, key, record, draft, edit)
     except Fault as fault:
         raise codec.error(key, fault) from fault.__cause__
     if new is None:
@@ -71,10 +95,11 @@ def _apply_untyped(
         returned, after = call_sync(edit, draft), draft
     text = encode_ordinary(after)
     if text is None:
-        after = _checked_edit(codec, key, after)
+        after = codec.as_fields(with_fields(after, {}))  # a field set to MISSING is deleted
+        _check_same_key(codec, key, after)
         text = encode(after)
     else:
-        _check_same_key(codec.key, key, after)
+        _check_same_key(codec, key, after)
     if text == record.text:
         return returned, None
     # The text also differs where fields were only reordered. Mostly a number or a string shows that
@@ -85,36 +110,65 @@ def _apply_untyped(
 
 
 def _apply_typed(
-    codec: RowCodec, key: Key, record: Record, draft: Any, edit: Edit[Any]
+    codec: RowCodec, schema: Schema, key: Key, record: Record, draft: Any, edit: Edit[Any]
 ) -> tuple[object, Record | None]:
     """The same, and the new record keeps the stored fields that the schema lacks."""
-    walk_before, walk_after = Plain(), Plain()
-    before = codec.as_fields(walk_before.convert(draft, 1))
+    before = copy_of(schema, draft, to_store=True)
+    returned = None if is_fields(edit) else call_sync(edit, draft)
+    try:
+        return returned, _edited_record(codec, schema, key, record, before, draft, edit)
+    except Exception as error:  # not the edit's own, which reaches the caller as it is
+        raise fault_at(error)  # noqa: B904
+
+
+def _edited_record(
+    codec: RowCodec,
+    schema: Schema,
+    key: Key,
+    record: Record,
+    before: Copy,
+    draft: Any,
+    edit: Edit[Any],
+) -> Record | None:
     if is_fields(edit):
-        returned, draft = None, with_fields(before, edit)
+        walk = Plain()  # a copy, as a validator may change what it is given
+        edited = Copy(walk.copy(with_fields(schema.as_input(before.fields), edit)), walk)
+        check = edit.check if isinstance(edit, FrozenFields) else None
     else:
-        returned = call_sync(edit, draft)
-    edited = codec.as_fields(walk_after.convert(draft, 1))
-    after = _checked_edit(codec, key, edited)
-    sources = walk_before.sources | walk_after.sources
-    new = codec.record_of(keep_unknown(decode(record.text), before, edited, after, sources))
+        edited = copy_of(schema, draft, to_store=False)
+        check = expectation(schema, draft, edited)
+    given = codec.as_fields(with_fields(edited.fields, {}))  # a field set to MISSING is deleted
+    if edited.walk.textual:
+        edited = _as_text(edited)
+    sources = before.walk.sources | edited.walk.sources
+
+    def with_unknown(after: Row) -> Row:
+        _check_same_key(codec, key, after)
+        stored = decode(record.text)
+        whole: Row = keep_unknown(stored, before.fields, edited.fields, after, sources)
+        return whole
+
+    after, text = round_trip(schema, given, check, by_name=True, finish=with_unknown)
     # The text alone also differs where fields were only reordered, or defaults filled in.
-    if new.text != record.text and any_field_changed(before, after):
-        return returned, new
-    return returned, None
+    if text != record.text and any_field_changed(before.fields, after):
+        return Record(text)
+    return None
 
 
-def _checked_edit(codec: RowCodec, key: Key, edited: Row) -> Row:
-    fields = codec.validated(with_fields(edited, {}))  # a field set to MISSING is deleted
-    _check_same_key(codec.key, key, fields)
-    return fields
+def _as_text(copy: Copy) -> Copy:
+    """A copy that can be compared with stored fields, and still knows the draft's objects."""
+    walk = Plain(as_text=True)
+    fields = walk.copy(copy.fields)
+    for made, source in walk.sources.items():
+        walk.sources[made] = copy.walk.sources.get(id(source), source)
+    return Copy(fields, walk)
 
 
-def _check_same_key(key_fields: KeyFields, key: Key, fields: Row) -> None:
-    new = key_of(fields, key_fields)
+def _check_same_key(codec: RowCodec, key: Key, fields: Row) -> None:
+    new = key_of(fields, codec.key)
     if new != key:
-        problem = f"cannot change its key to {brief(new)}; delete it and insert another"
-        raise Fault(problem, field=_changed_key_field(key_fields, key, new))
+        problem = f"cannot change its key to {codec.spell_key(new)}; delete it and insert another"
+        raise Fault(problem, field=_changed_key_field(codec.key, key, new))
 
 
 def _changed_key_field(key_fields: KeyFields, old: Key, new: Key) -> str | None:

@@ -119,7 +119,7 @@ class Walker:
             if self._any_order(attributes(a), attributes(b)):
                 return True
             return not self._strict and bool(a == b)  # its `__eq__` may leave fields out
-        if _defines_eq(a):
+        if defines_eq(a):
             return bool(a == b)
         if isinstance(a, type) or hasattr(a, "__code__"):  # classes and functions go by identity
             return False
@@ -134,7 +134,7 @@ class Walker:
 
     def _own_state(self, a: Any, b: Any) -> bool:
         """Compare the attributes that a class's own `__eq__` may overlook."""
-        if type(a) in _BUILT_IN or not _defines_eq(a) or _is_record(a):
+        if type(a) in _BUILT_IN or not defines_eq(a) or _is_record(a):
             return True
         return self._any_order(_state(a), _state(b))
 
@@ -169,7 +169,7 @@ def _flat_and_equal(a: Any, b: Any) -> bool:
     return types == [*map(type, b)] and bool(a == b)  # `==` alone would take True for 1
 
 
-def _defines_eq(value: object) -> bool:
+def defines_eq(value: object) -> bool:
     return type(value).__eq__ is not object.__eq__
 
 
@@ -186,7 +186,7 @@ def _state(value: object) -> dict[str, Any]:
 
 def _is_record(value: object) -> bool:
     """Whether the class's `__eq__` is a generated one, which compares fields."""
-    return _defines_eq(value) and (
+    return defines_eq(value) and (
         dataclasses.is_dataclass(value)
         or isinstance(value, msgspec.Struct | SimpleNamespace)
         or hasattr(type(value), "model_fields")
@@ -208,4 +208,8 @@ def is_nan(value: object) -> bool:
 def _clock_face(moment: datetime | time) -> tuple[object, ...]:
     """All that a reader can see of a time. Its `==` sees only the instant."""
     zone = getattr(moment.tzinfo, "key", None)
-    return moment.replace(tzinfo=None), moment.fold, moment.utcoffset(), moment.tzname(), zone
+    try:
+        name = moment.tzname()
+    except Exception:  # a `tzinfo` need not have names
+        name = None
+    return moment.replace(tzinfo=None), moment.fold, moment.utcoffset(), name, zone

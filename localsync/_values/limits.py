@@ -78,6 +78,20 @@ class Fault(Exception):
         return f"field {field}{inside} {self.problem}"
 
 
+def fault_at(error: Exception, *steps: object) -> Fault:
+    """What a part of a value raised, as a fault of the container that has it at these steps.
+
+    A user's subclass, property, serializer or time zone may raise anything. That is the cause.
+    """
+    if isinstance(error, Fault):
+        fault = error
+    else:
+        fault = Fault(f"cannot be stored, as it raised {brief(error)}")
+        fault.__cause__ = error
+    fault.path[:0] = steps
+    return fault
+
+
 class Walk(ABC):
     """One conversion of a nested value. Subclasses say what becomes of each part.
 
@@ -96,6 +110,13 @@ class Walk(ABC):
     @abstractmethod
     def rebuild(self, container: Any, depth: int) -> Any:
         """What becomes of a container whose items are at `depth`."""
+
+    def copy(self, value: Any) -> Any:
+        """What becomes of a whole value. It raises nothing but `Fault`."""
+        try:
+            return self.convert(value, 1)
+        except Exception as error:
+            raise fault_at(error)  # noqa: B904
 
     def enter(self, container: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
@@ -119,9 +140,8 @@ class Walk(ABC):
         for step, item in steps:
             try:
                 converted.append(self.convert(item, depth))
-            except Fault as fault:
-                fault.path.insert(0, step)
-                raise
+            except Exception as error:
+                raise fault_at(error, step)  # noqa: B904
         return converted
 
     def spend(self, size: int) -> None:

@@ -15,14 +15,18 @@ from localsync._values.codec import (
     decode_ordinary,
     encode,
     encode_ordinary,
+    is_storable,
     readable_fields,
 )
 from localsync._values.equality import attributes
 from localsync._values.keys import MAX_KEY_BYTES, Key, KeyFields, check_key_length, key_of, make_key
-from localsync._values.limits import brief, may_exceed_limits
+from localsync._values.limits import brief, fault_at, may_exceed_limits
 from localsync._values.missing import MISSING
-from localsync._values.plain import Plain, plain
+from localsync._values.plain import Plain, plain, storable
+from localsync._values.roundtrip import copy_of, expectation, round_trip
 from localsync._values.schemas import Schema
+from localsync._values.shapes import Trait
+from localsync._values.textual import HIDDEN
 
 Row: TypeAlias = dict[str, Any]
 
@@ -102,11 +106,16 @@ class RowCodec:
         self.key = key
         self.schema = None if schema is None else Schema(schema)
 
+    @property
+    def has_textual_fields(self) -> bool:
+        """Whether a row may hold a path, an address, a URL or a secret."""
+        return self.schema is not None and Trait.TEXTUAL in self.schema.shape.holds
+
     def check_key(self, key: object) -> Key:
         """A user's key to look for, as rows are keyed. It may be too long to store."""
         try:
-            if self.schema is not None and isinstance(key, Enum | tuple):
-                key = plain(key)
+            if self.schema is not None and type(key) not in (int, str):
+                key = storable(key)
             return make_key(key, self.key)
         except Fault as fault:
             raise self.error(key, fault) from None
@@ -114,17 +123,15 @@ class RowCodec:
     def encode(self, row: Any) -> tuple[Key, Record]:
         """Validate a user's row, and give its key and its record."""
         try:
-            if self.schema is None:
-                text = encode_ordinary(row)
-                if text is not None:
-                    return key_of(row, self.key), Record(text)
-            elif self.schema.made(row):
-                row = plain(row)
-            else:
-                row = plain(self.as_fields(row))
-            fields = self.validated(row)
-            return key_of(fields, self.key), self.record_of(fields)
-        except Fault as fault:
+            if self.schema is not None:
+                return self._encode_typed(self.schema, row)
+            text = encode_ordinary(row)
+            if text is not None:
+                return key_of(row, self.key), Record(text)
+            fields = self.as_fields(row)
+            return key_of(fields, self.key), Record(encode(fields))
+        except Exception as error:
+            fault = fault_at(error)
             raise self.error(self._guess_key(row), fault) from fault.__cause__
 
     def read(self, key: Key, record: Record) -> Any:
@@ -158,7 +165,7 @@ class RowCodec:
         try:
             row = self.read(key, record)
             if self.schema is not None:
-                row = self._typed_fields(key, record, row)
+                row = self._typed_fields(self.schema, key, record, row)
             data = Fields(row)
             data.codec, data.key, data.text = self, key, record.text
         except InvalidRowError as error:
@@ -174,13 +181,19 @@ class RowCodec:
         """How a message names a row. `MISSING` stands for a key that is not known."""
         if key is MISSING:
             return f"store {self.store!r}"
-        return f"store {self.store!r}, key {brief(key)}"
+        return f"store {self.store!r}, key {self.spell_key(key)}"
+
+    def spell_key(self, key: object) -> str:
+        return HIDDEN if self._key_is_secret() else brief(key)
 
     def error(self, key: object, fault: Fault, advice: str = "") -> InvalidRowError:
         """The error that tells a user of a fault in the row with this key."""
+        field = fault.field
+        if field and self.schema and self.schema.field_holds(field, Trait.SECRET_KEY):
+            del fault.path[1:]
         message = f"{self.describe(key)}: {fault}{advice}"
         reported = _key_to_report(key)
-        return InvalidRowError(message, store=self.store, key=reported, field=fault.field)
+        return InvalidRowError(message, store=self.store, key=reported, field=field)
 
     # The steps of encoding. They raise a `Fault`, which the caller passes to `error`.
 
@@ -193,46 +206,48 @@ class RowCodec:
                 raise Fault("has a name that is not a str", name)
         return row
 
-    def validated(self, row: object) -> dict[str, Any]:
-        """The fields to store: validated, and with defaults."""
-        fields = self.as_fields(row)
-        if self.schema is None:
-            return fields
-        return self.as_fields(plain(self.schema.validate(fields)))
+    def _encode_typed(self, schema: Schema, row: object) -> tuple[Key, Record]:
+        by_name = not isinstance(row, dict)
+        if not by_name or not schema.made(row):
+            self.as_fields(row)
+        copy = copy_of(schema, row, to_store=False, is_input=True)
+        check = expectation(schema, row, copy)
+        fields, text = round_trip(schema, copy.fields, check, by_name=by_name)
+        return key_of(fields, self.key), Record(text)
 
-    def record_of(self, fields: dict[str, Any]) -> Record:
-        text = encode(fields)
-        if self.schema is not None:  # nothing has checked the defaults, or what a validator made
-            self.schema.load(decode(text))
-        return Record(text)
-
-    def _typed_fields(self, key: Key, record: Record, row: object) -> Row:
+    def _typed_fields(self, schema: Schema, key: Key, record: Record, row: object) -> Row:
         """What queries see of an instance of the schema.
 
-        A default or a validator can make a value that cannot be stored, such as a `Path`, and that
-        has no place in the order of values. Queries see such a field as it is stored.
+        A default or a validator can make a value that cannot be stored, and that has no place in
+        the order of values. Queries see such a field as it is stored.
         """
-        walk = Plain()
+        walk = Plain(as_text=True)
         try:
-            fields = self.as_fields(walk.convert(row, 1))
-            if walk.unstorable:
+            fields = self.as_fields(walk.copy(row))
+            if walk.unstorable or (walk.textual and not self.has_textual_fields):
                 stored = decode(record.text)
-                for name, value in fields.items():
-                    if not _is_storable(value):
+                for name, value in plain(row).items():
+                    is_text = schema.field_holds(name, Trait.TEXTUAL)
+                    if not is_storable(fields[name] if is_text else value):
                         fields[name] = stored.get(name)
         except Fault as fault:
             raise self.error(key, fault) from fault.__cause__
-        except Exception as error:  # a user's serializer or property may raise anything
-            unreadable = Fault(f"has fields that cannot be read ({brief(error)})")
-            raise self.error(key, unreadable) from error
         return fields
 
     def _guess_key(self, row: object) -> object:
         """The key of a row that is refused, for the message."""
-        fields = row if isinstance(row, dict) else attributes(row)
-        if isinstance(self.key, str):
-            return fields.get(self.key, MISSING)
-        return tuple(fields.get(name, MISSING) for name in self.key)
+        try:
+            fields = row if isinstance(row, dict) else attributes(row)
+            if isinstance(self.key, str):
+                return fields.get(self.key, MISSING)
+            return tuple(fields.get(name, MISSING) for name in self.key)
+        except Exception:  # what the row raised before, it may raise again
+            return MISSING
+
+    def _key_is_secret(self) -> bool:
+        names = [self.key] if isinstance(self.key, str) else self.key
+        schema = self.schema
+        return schema is not None and any(schema.field_holds(name, Trait.SECRET) for name in names)
 
     def _salvage(self, key: Key, record: Record) -> Row:
         """As much of a damaged row as can be read, so that only the queries that want it fail."""
@@ -250,14 +265,6 @@ class RowCodec:
         if isinstance(key, tuple):
             return dict(zip(self.key, key, strict=False))
         return {}
-
-
-def _is_storable(value: object) -> bool:
-    try:
-        encode(value)
-    except Fault:
-        return False
-    return True
 
 
 def _key_to_report(key: object) -> Key:

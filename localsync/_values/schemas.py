@@ -1,13 +1,18 @@
 """Typed rows: plain dicts validated into dataclasses, TypedDicts, Structs and pydantic models."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, get_origin
 
 import msgspec
 
+from localsync._values import msgspec_shapes, pydantic_shapes
+from localsync._values.complaints import blamed_field, complaint, discreet_complaint
+from localsync._values.instances import is_model, is_pydantic_dataclass
 from localsync._values.limits import Fault
-from localsync._values.plain import is_model
-from localsync._values.plain import plain as plain
+from localsync._values.pydantic_version import check_pydantic, is_from_pydantic
+from localsync._values.rewriting import built, encoded_plain
+from localsync._values.shapes import Shape, Trait
 
 
 class Schema:
@@ -16,121 +21,155 @@ class Schema:
     def __init__(self, cls: Any) -> None:
         self.cls = cls
         self._class = get_origin(cls) or cls  # `Box` of `Box[int]`
-        self._pydantic = is_model(cls)
-        self.fields: frozenset[str] | None = _field_names(cls)
-        """The fields that the class knows, or None if it takes any."""
-        self.aliases = _aliases(cls) if self._pydantic else {}
-        """Another name that a write may give a field -> the name that it is stored under."""
+        if not isinstance(self._class, type):
+            raise _no_schema(cls)
         self.name: str = self._class.__name__
+        self._pydantic = is_from_pydantic(self._class) or is_pydantic_dataclass(self._class)
+        self.fields: frozenset[str] | None
+        """The fields that the class knows, or None if it takes any."""
+        self.aliases: dict[str, str] = {}
+        """Another name that a write may give a field -> the name that it is stored under."""
+        self._written: dict[str, str] = {}
+        """The same, with the names under which an `AliasPath` starts."""
+        self.stores_encoded = is_model(self._class)
+        """Whether Base64 and JSON are stored as the validator takes them, or as a row holds them.
+
+        Existing files have both: a model's rows were always read as input, and the others' not.
+        """
+        self._validate: Callable[[Any, bool], Any]
+        if self._pydantic:
+            check_pydantic(self._class)
+            self._read_pydantic_fields()
+            self._validate = pydantic_shapes.validator_of(cls)
+        else:
+            self.fields = _msgspec_fields(cls)
+            self._validate = msgspec_shapes.validator_of(cls)
+            self.shape = msgspec_shapes.shape_of(cls)  # now, as it may refuse a field's type
+
+    @cached_property
+    def shape(self) -> Shape:
+        """A model's is read on first use, since its forward references may be open until then."""
+        return pydantic_shapes.shape_of(self.cls, msgspec_shapes.shape_within_pydantic)
 
     def made(self, row: object) -> bool:
         """Whether `row` is an instance of the class. `isinstance` would refuse a TypedDict."""
         return self._class in type(row).__mro__
 
-    def validate(self, data: dict[str, Any]) -> Any:
+    def field_holds(self, name: str, trait: str) -> bool:
+        """Whether there is such a place anywhere within a top-level field."""
+        if not self._has_shape():
+            return False
+        parts = [shape.part(self._written.get(name, name)) for shape in self._row_shapes]
+        return any(trait in part.holds for part in parts)
+
+    def is_encoded_at(self, steps: tuple[str | int, ...]) -> bool:
+        """Whether a path ends at a value that is stored as Base64 or JSON, or leads through one."""
+        return self.stores_encoded and self._has_shape() and self.shape.is_encoded_at(steps)
+
+    def as_input(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """Stored fields, as the validator takes them."""
+        if not self._encodes_stored:
+            return stored
+        fields: dict[str, Any] = encoded_plain(self.shape, stored)
+        return fields
+
+    def validate(self, data: dict[str, Any], *, aliases: bool) -> Any:
         """An instance made from a row being written, which may hold no unknown field."""
-        for name in data:
-            if self.fields is not None and name not in self.fields:
-                raise Fault(f"is not a field of {self.name}", name)
-        return self._convert(data, aliases=True)
+        if self.fields is not None and not self.fields.issuperset(data):
+            unknown = next(name for name in data if name not in self.fields)
+            raise Fault(f"is not a field of {self.name}", unknown)
+        return self._convert(data, aliases)
 
     def load(self, data: dict[str, Any]) -> Any:
         """An instance made from the fields that the class knows. It may share parts of `data`."""
         if self.fields is not None and not self.fields.issuperset(data):
             data = {name: value for name, value in data.items() if name in self.fields}
         # Rows are stored by field name. A stored alias would outlive an update, and hide it.
-        return self._convert(data, aliases=False)
+        return self._convert(data, aliases=False, is_stored=True)
 
-    def _convert(self, data: dict[str, Any], aliases: bool) -> Any:
+    def _convert(self, data: dict[str, Any], aliases: bool, is_stored: bool = False) -> Any:
         try:
-            if self._pydantic:
-                return self.cls.model_validate(data, strict=False, by_name=True, by_alias=aliases)
-            return msgspec.convert(data, self.cls, builtin_types=(bytes, bytearray))
+            ready = self.as_input(data) if is_stored and self._encodes_stored else data
+            if self._builds:
+                ready = built(self.shape, ready, aliases)
+            return self._validate(ready, aliases)
         except Exception as error:  # a user's validator may raise anything
-            problem = " ".join(str(error).split())
-            field = self._blamed_field(error)
-            raise Fault(f"does not fit {self.name}: {problem}", field=field) from error
+            fault = self._misfit(error, data)
+        raise fault  # out here, so that an error which quotes a secret is not its context
 
-    def _blamed_field(self, error: Exception) -> str | None:
-        """The top-level field that a validator's error is about, by its stored name."""
-        if self._pydantic:
-            return _field_in_pydantic_error(error, self.cls)
-        if isinstance(error, msgspec.ValidationError):
-            return _field_in_msgspec_error(str(error), self.fields or ())
-        return None
+    def _has_shape(self) -> bool:
+        """False for a model that is not fully defined. Every row then fails, and says so."""
+        try:
+            return self.shape is not None
+        except Exception:
+            return False
+
+    @cached_property
+    def _encodes_stored(self) -> bool:
+        return not self.stores_encoded and Trait.ENCODED in self.shape.holds
+
+    @cached_property
+    def _builds(self) -> bool:
+        return Trait.BUILT in self.shape.holds
+
+    @cached_property
+    def _row_shapes(self) -> list[Shape]:
+        """The shapes that have the row's fields. A root model's is within it."""
+        return [inner for shape in self.shape.choices for inner in _within_root(shape)]
+
+    def _misfit(self, error: Exception, data: dict[str, Any]) -> Fault:
+        path: list[object] = []
+        if isinstance(error, Fault) and isinstance(error.__cause__, Exception):  # from `built`
+            path, error = error.path, error.__cause__
+        field = blamed_field(error, self.fields or (), self._written)
+        if self._has_shape() and Trait.SECRET in self.shape.holds:
+            secrets = [item for name, item in data.items() if self.field_holds(name, Trait.SECRET)]
+            has_secret_keys = Trait.SECRET_KEY in self.shape.holds
+            problem, cause = discreet_complaint(error, secrets, has_secret_keys), None
+        else:
+            problem, cause = complaint(error), error
+        fault = Fault(f"does not fit {self.name}: {problem}", *path, field=field)
+        fault.__cause__ = cause
+        return fault
+
+    def _read_pydantic_fields(self) -> None:
+        cls = self._class
+        if not is_model(cls) and not is_pydantic_dataclass(cls):
+            raise _no_schema(cls)
+        fields = cls.__pydantic_fields__
+        for name, field in fields.items():
+            for choice in _alias_choices(field):
+                written = choice if isinstance(choice, str) else choice.path[0]
+                if written in fields:
+                    continue  # the field of that name comes first
+                self._written.setdefault(written, name)
+                if isinstance(choice, str):
+                    self.aliases[written] = name
+        names = frozenset({*fields, *self._written, *getattr(cls, "__dataclass_fields__", ())})
+        takes_any = is_model(cls) and cls.model_config.get("extra") == "allow"
+        self.fields = None if takes_any else names
 
 
-def _field_in_msgspec_error(message: str, fields: Iterable[str]) -> str | None:
-    """msgspec gives the place only in its message, which ends like "- at `$.tags[0]`"."""
-    _, has_place, path = message.rpartition("`$.")
-    # A name may itself hold a dot or a bracket, so the longest one that fits is meant.
-    for name in sorted(fields, key=len, reverse=True):
-        if has_place and path.startswith((f"{name}`", f"{name}.", f"{name}[")):
-            return name
-        if message == f"Object missing required field `{name}`":
-            return name
-    return None
+def _within_root(shape: Shape) -> list[Shape]:
+    return shape.members[0].choices if shape.members else [shape]
 
 
-def _field_in_pydantic_error(error: Exception, model: Any) -> str | None:
-    """The field of the first of pydantic's complaints, which may call it by an alias."""
-    if not type(error).__module__.startswith("pydantic") or not hasattr(error, "errors"):
-        return None  # a validator raised something that pydantic does not wrap
-    place = error.errors()[0]["loc"]
-    if not place:
-        return None
-    name = str(place[0])
-    if name in model.model_fields:
-        return name
-    for field_name, field in model.model_fields.items():
-        if name in _written_names(field):
-            return str(field_name)
-    return name
+def _msgspec_fields(cls: Any) -> frozenset[str]:
+    info = msgspec.inspect.type_info(cls)
+    if isinstance(info, msgspec.inspect.StructType) and not info.array_like:
+        names = {field.encode_name for field in info.fields}
+        if info.tag_field is not None:
+            names.add(info.tag_field)
+        return frozenset(names)
+    if isinstance(info, msgspec.inspect.DataclassType | msgspec.inspect.TypedDictType):
+        return frozenset(field.encode_name for field in info.fields)
+    raise _no_schema(cls)
 
 
-def _field_names(cls: Any) -> frozenset[str] | None:
-    if isinstance(get_origin(cls) or cls, type):
-        if is_model(cls):
-            takes_any = cls.model_config.get("extra") == "allow"
-            return None if takes_any else frozenset(_names_and_aliases(cls))
-        info = msgspec.inspect.type_info(cls)
-        if isinstance(info, msgspec.inspect.StructType) and not info.array_like:
-            names = {field.encode_name for field in info.fields}
-            if info.tag_field is not None:
-                names.add(info.tag_field)
-            return frozenset(names)
-        if isinstance(info, msgspec.inspect.DataclassType | msgspec.inspect.TypedDictType):
-            return frozenset(field.encode_name for field in info.fields)
-    raise TypeError(
+def _no_schema(cls: Any) -> TypeError:
+    return TypeError(
         f"schema must be a dataclass, TypedDict, msgspec Struct or pydantic model, not {cls!r}"
     )
-
-
-def _aliases(model: Any) -> dict[str, str]:
-    """An alias that is also the name of a field is left out, since that field comes first."""
-    aliases = {}
-    for name, field in model.model_fields.items():
-        for choice in _alias_choices(field):
-            if isinstance(choice, str) and choice not in model.model_fields:
-                aliases[choice] = name
-    return aliases
-
-
-def _names_and_aliases(model: Any) -> Iterator[str]:
-    for name, field in model.model_fields.items():
-        yield name
-        yield from _written_names(field)
-
-
-def _written_names(field: Any) -> list[str]:
-    """The other top-level names under which a write may give a pydantic field."""
-    names = []
-    for choice in _alias_choices(field):
-        if isinstance(choice, str):
-            names.append(choice)
-        else:
-            names.append(choice.path[0])
-    return names
 
 
 def _alias_choices(field: Any) -> list[Any]:

@@ -16,6 +16,30 @@ def raw(path, statement, *values):
         return sql.execute(statement, values).fetchall()
 
 
+def plain_copy(source, target):
+    """What a SQLite tool's backup does, and its restore."""
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+def behind_the_indexes(path, statement):
+    """Change rows and leave their indexes stale, as another version of SQLite can."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as sql:
+        ours = "type = 'index' AND name GLOB '_localsync_*'"
+        indexes = sql.execute(f"SELECT * FROM sqlite_master WHERE {ours}").fetchall()
+        assert indexes
+
+        def edit_schema(edit, rows):
+            [(version,)] = sql.execute("PRAGMA schema_version")
+            sql.execute("PRAGMA writable_schema = ON")
+            sql.executemany(edit, rows)
+            sql.execute(f"PRAGMA schema_version = {version + 1}")
+
+        edit_schema(f"DELETE FROM sqlite_master WHERE {ours}", [()])
+        raw(path, statement)
+        edit_schema("INSERT INTO sqlite_master VALUES (?, ?, ?, ?, ?)", indexes)
+
+
 def stored_keys(path, store="todos"):
     return [key for (key,) in raw(path, f"SELECT key FROM {store} ORDER BY key")]
 

@@ -58,6 +58,21 @@ async def test_an_odd_name_is_only_a_name(name, folder):
     assert await localsync.delete_database(name) is True
 
 
+@pytest.mark.parametrize("name", [":memory:", "file::memory:?cache=shared"])
+async def test_sqlites_name_for_memory_makes_a_file_and_warns_of_it(name, folder, caplog):
+    await seed(name=name)
+    path = folder / f"{name}.sqlite3"
+    assert stored_keys(path) == [1]
+    [warning] = caplog.records
+    assert (warning.name, warning.levelname) == ("localsync", "WARNING")
+    assert "memory_collection" in warning.message and str(path) in warning.message
+
+
+async def test_an_ordinary_name_gets_no_warning(caplog):
+    await seed(name="memory")
+    assert caplog.records == []
+
+
 @pytest.mark.parametrize("name", ["a/b", "/app", "../app", "a\\b", ".", "..", Path("app")])
 async def test_a_path_is_refused_as_a_name(name, folder):
     with pytest.raises(ValueError, match="directory="):

@@ -14,6 +14,7 @@ from localsync._backends.sqlite.worker import Worker
 
 @pytest.fixture
 async def worker(tmp_path):
+    (tmp_path / "file.sqlite3").touch()
     started = Worker(tmp_path / "file.sqlite3")
     yield started
     await started.finish()
@@ -41,12 +42,12 @@ async def test_functions_run_in_order_on_one_daemon_thread(worker):
 
 
 async def test_functions_and_aiosqlite_share_the_connection(worker):
-    await worker.run(lambda: worker.open(create=True).execute("CREATE TEMP TABLE t (x)").close())
+    await worker.run(lambda: worker.open().execute("CREATE TEMP TABLE t (x)").close())
     assert await worker.execute_fetchall("SELECT count(*) FROM t") == [(0,)]
 
 
 async def test_finish_closes_the_connection_and_ends_the_thread(worker):
-    sql = await worker.run(lambda: worker.open(create=True))
+    sql = await worker.run(worker.open)
     thread = await worker.run(threading.current_thread)
     await worker.finish()
     assert not thread.is_alive()
@@ -60,7 +61,8 @@ async def test_a_finished_worker_refuses_instead_of_hanging(worker):
         await worker.run(print)
 
 
-async def test_faults_of_sqlite_and_the_system_become_storage_errors(worker, tmp_path):
+async def test_faults_of_sqlite_and_the_system_become_storage_errors(worker):
+    worker.path.unlink()
     for step, cause in ((worker.open, sqlite3.Error), (worker.path.read_text, OSError)):
         with pytest.raises(localsync.StorageError, match=r"file\.sqlite3") as caught:
             await worker.run(step)

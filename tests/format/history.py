@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from localsync._storage import layout
+from localsync._storage import repair
 
 LOG = 10_000
 """The entries that the manual says the log keeps."""
@@ -27,4 +27,4 @@ def bring_up_to_date(path):
     """What a connection's first commit does to a file from release 0.1.0."""
     with closing(sqlite3.connect(path)) as sql, sql:
         sql.execute("BEGIN IMMEDIATE")
-        layout.add_missing_parts(sql)
+        repair.add_missing_parts(sql)

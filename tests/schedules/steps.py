@@ -21,14 +21,14 @@ from localsync._backends.sqlite import (
 from localsync._live.running import RunningQuery
 from localsync._query.table import Table
 from localsync._state import cache, changes, collection, overlay, publisher, rows
-from localsync._storage import commit, log, news
+from localsync._storage import commit, log, news, transaction, upkeep
 from localsync._writes import batch, queue, rebase
 from localsync._writes.prediction import Prediction
 from tests import seams
 
 FILES = [
     *(committer, position, ordering, catalog, reads, follower, handles),
-    *(commit, news, log),
+    *(transaction, upkeep, commit, news, log),
     *(queue, batch, rebase),
     *(publisher, collection, rows, overlay, cache, changes),
 ]
@@ -44,6 +44,7 @@ NO_STEPS = {
     reads.Reads.__init__,
     follower.Follower.__init__,
     follower.Follower.run,
+    follower.Follower._listen_to,
     follower.Follower._follow,
     handles.Handles.__init__,
     handles.Handles.watch_forks,
@@ -51,6 +52,8 @@ NO_STEPS = {
     handles.Handles.hurry,
     handles.Handles.close,
     handles.Handles._detach,
+    transaction.WriteTransaction.__init__,
+    upkeep.Upkeep.__init__,
     queue.WriteQueue.__init__,
     publisher.Publisher.__init__,
     collection.CollectionState.__init__,
@@ -66,6 +69,8 @@ NO_STEPS = {
     rows.CollectionRows.assume_complete,
     overlay.Overlay.__init__,
     cache.Cache.__init__,
+    # It serves the command line, whose connection has no collections.
+    commit._import,
     # They are the barrier: a fault before one or after it is outside any.
     publisher.Publisher.__enter__,
     publisher.Publisher.__exit__,
@@ -75,6 +80,8 @@ NO_STEPS = {
     follower.Follower._rung,
     follower.Follower._repeat,
     # They run only after a fault.
+    transaction.WriteTransaction.rebuild_indexes,
+    reads.Reads.cut_off,
     commit.Refusal.__init__,
     publisher.Publisher.report_fault,
     publisher.Publisher._recover,
@@ -83,13 +90,15 @@ NO_STEPS = {
     handles.Handles.give_up_lock,
     queue.WriteQueue.abandon,
     rows.CollectionRows.salvage,
+    changes._changed_or_incomparable,
 }
 
 STEPS = [step for file in FILES for step in seams.functions_in(file) if step not in NO_STEPS]
 STEPS += [Table.feed, Table.settle, RunningQuery.settle]
 
 HAND_OVERS = [handles.Handles.commit, handles.Handles._commit]
-"""Their last act passes a commit or its result to another thread: there is no "after" in them."""
+HAND_OVERS += [transaction.WriteTransaction.store]
+"""Their last act commits, or hands a commit or its result to a thread: they have no after."""
 
 PUBLISHING = [
     publisher.Publisher._publish,

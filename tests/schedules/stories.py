@@ -26,6 +26,7 @@ def edit(store, mark, where="key = 1"):
 LOSE_THE_LOG = "DELETE FROM _localsync_log WHERE seq < (SELECT max(seq) FROM _localsync_log);"
 HIDE_THE_LOG = "ALTER TABLE _localsync_log RENAME TO hidden;"
 RETURN_THE_LOG = "ALTER TABLE hidden RENAME TO _localsync_log;"
+DROP_A_TRIGGER = "DROP TRIGGER _localsync_update_a;"
 
 
 def stale_commits(world):
@@ -123,6 +124,14 @@ def refusals(world):
     world.update(world.a, 3)
 
 
+def dropped_trigger(world):
+    """A catch-up finds that a change went unlogged, and puts the trigger back."""
+    yield ["foreign commit", "run catch-up", "report catch-up"]
+    world.update(world.a, 1)
+    yield
+    world.read(world.db.refresh())
+
+
 def overtaken(world):
     """Both programs keep writing one row, and a catch-up gets ahead of a stale commit's news."""
     big = world.db.collection("big", mode="on-demand")
@@ -158,5 +167,6 @@ STORIES = [
     Story(late_closure, [edit("a", "theirs1", "true")]),
     Story(replacements, [edit("b", "theirs1")]),
     Story(refusals, [edit("a", "theirs1"), HIDE_THE_LOG, RETURN_THE_LOG]),
+    Story(dropped_trigger, [DROP_A_TRIGGER + edit("a", "theirs1"), edit("a", "theirs2")]),
     OVERTAKEN,
 ]

@@ -108,18 +108,13 @@ async def test_a_subclass_is_stored_as_its_base_type(both):
         assert spelled((await both({"id": 1, "v": value}))["v"]) == spelled(base)
 
 
-class Seasonal(tzinfo):
-    def utcoffset(self, moment):
-        return timedelta(hours=2 if moment and moment.month == 7 else 1)
-
-
 class HashableDict(dict):
     __hash__ = object.__hash__
 
 
-class NeedsADate(tzinfo):
+class NoOffset(tzinfo):
     def utcoffset(self, moment):
-        return timedelta(hours=moment.month)
+        return None
 
 
 @pytest.mark.parametrize(
@@ -127,8 +122,7 @@ class NeedsADate(tzinfo):
     [
         *(object(), print, 1j, Path("a"), range(2), MISSING, Enum("Plain", "A").A, {Path("a"): 1}),
         *({HashableDict()}, {(HashableDict(),): 1}),
-        datetime(2020, 7, 1, tzinfo=Seasonal()),
-        datetime(2020, 7, 1, tzinfo=NeedsADate()),
+        datetime(2020, 7, 1, tzinfo=NoOffset()),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -1,19 +1,20 @@
-"""Deleting and listing from an event loop, each on a thread that lasts as long as the call."""
+"""Deleting, restoring and listing from an event loop, each on a thread of the call's own."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from localsync._backends.sqlite.driver import run_request, run_steps
 from localsync._backends.sqlite.worker import Worker
-from localsync._names.deleting import delete_request
 from localsync._names.info import DatabaseInfo, describe_folder
-from localsync._names.name_lock import OnBlocked
-from localsync._names.paths import DatabasePaths
+from localsync._names.name_lock import Request
+
+T = TypeVar("T")
 
 
-async def delete(paths: DatabasePaths, timeout: float | None, on_blocked: OnBlocked | None) -> bool:
-    worker = Worker(paths.path)
+async def carry_out(request: Request[T]) -> T:
+    worker = Worker(request.lock.paths.path)
     try:
-        return await run_request(delete_request(paths, timeout, on_blocked), worker)
+        return await run_request(request, worker)
     finally:
         await worker.finish()
 

@@ -10,7 +10,7 @@ from localsync._backends.engine import Engine
 from localsync._backends.sqlite.catalog import KnownStores
 from localsync._backends.sqlite.committer import Committer
 from localsync._backends.sqlite.follower import Follower
-from localsync._backends.sqlite.handles import Handles
+from localsync._backends.sqlite.handles import Handles, Reruns
 from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.reads import Reads
 from localsync._backends.sqlite.selection import SqliteSelection
@@ -22,6 +22,8 @@ from localsync._state.backend import Needs, Selection
 from localsync._state.collection import CollectionState
 from localsync._state.home import Home
 from localsync._storage import tables
+from localsync._storage.commit import Commit, Refusal, Stored
+from localsync._storage.importing import Import
 from localsync._storage.layout import Catalog, check_key
 from localsync._storage.search import Search
 from localsync._values.keys import Key
@@ -82,7 +84,7 @@ class SqliteBackend:
 
     async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
         if state.on_demand:
-            return await self.reads.read(tables.read_all, state.name)
+            return await self.reads.read(tables.read_all_if_any, state.name)
         return state.rows.cache.records
 
     async def define(self, state: CollectionState) -> None:
@@ -92,7 +94,8 @@ class SqliteBackend:
     @asynccontextmanager
     async def select(self, state: CollectionState, head: Head) -> AsyncIterator[Selection]:
         self.engine.check_open()
-        search = Search(state.codec, head, self.stores.catalog[state.name].indexes)
+        stored = self.stores.catalog.get(state.name)  # a restore may have taken it away
+        search = Search(state.codec, head, () if stored is None else stored.indexes)
         try:
             async with self.handles.readers.lend("ordinary") as reader:
                 selection = SqliteSelection(
@@ -133,16 +136,23 @@ class SqliteBackend:
         return dict(self.stores.catalog)
 
     async def follow_log(self, read: Callable[..., tuple[int, T]], *args: Any) -> AsyncIterator[T]:
-        """Call `read(connection, position, *args)` whenever the log grows, until closure raises.
+        """Call `read(connection, position, stores, *args)` as the log grows, until closure raises.
 
-        It gives the position that it has read up to, and what it found.
+        `stores` are those that there were by then. It gives the position that it has read up to,
+        and what it found.
         """
         position = self.handles.head
+        stores = frozenset(self.stores.catalog)
+        warned: list[str] = []
         while True:
+            if self.stores.unlogged != warned:
+                warned = self.stores.unlogged
+                _warn_of_missed_changes(warned)
             closure = self.engine.closure
             await _first_of(self._position.until_moved_from(position), closure.begun.wait())
             await self.refresh(Needs())  # or the cursor might stay behind, and this never wait
-            position, found = await self.reads.read(read, position, *args)
+            position, found = await self.reads.read(read, position, stores, *args)
+            stores = frozenset(self.stores.catalog)
             yield found
 
     async def lend_snapshot(self, lend: Callable[[Snapshot], object]) -> None:
@@ -160,6 +170,21 @@ class SqliteBackend:
                 await self.engine.closure.begun.wait()  # and closing ends the transaction
             finally:
                 sql.interrupt()
+
+    async def import_rows(self, rows: Import) -> None:
+        """Commit rows that are too many to predict. For a connection that writes nothing else.
+
+        Raises `ValueError` if the file's stores contradict them.
+        """
+        self.engine.check_open()
+        commit = Commit(self._position.request(Needs()), {}, lacks_rows=False, imported=rows)
+        try:
+            stored = await self.handles.commit(commit, Reruns(), self.engine.publisher.report_fault)
+        except Refusal as refusal:
+            raise refusal.error from None
+        assert isinstance(stored, Stored), "it read nothing, so it cannot be stale"
+        if stored.fault is not None:
+            log.warning("the rows are stored, but a step after that failed: %s", stored.fault)
 
     def hurry(self) -> None:
         """The program is ending: do not keep it waiting long for someone else's lock."""
@@ -188,12 +213,22 @@ class SqliteBackend:
                 await idle.wait()
             except asyncio.CancelledError:  # the loop is ending, and admitted writes still finish
                 self.handles.hurry()
+        self.handles.hurry()  # what may still wait for the lock is a repair, which no one needs
         try:
             await self.handles.close()
         except StorageError as error:
             log.warning("could not tidy up after closing: %s", error)
         finally:
             self.engine.finish()
+
+
+def _warn_of_missed_changes(unlogged: list[str]) -> None:
+    for store in unlogged:
+        log.warning(
+            "the store %r lacks a trigger, so its changes may not show; "
+            "`localsync check --repair` puts that back",
+            store,
+        )
 
 
 async def _first_of(*waits: Awaitable[object]) -> None:

@@ -1,7 +1,6 @@
 """The stores that a connection knows the file to have, and what its collections need of them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from localsync._query.nodes import Node
 from localsync._state.collection import CollectionState
@@ -12,6 +11,8 @@ from localsync._storage.layout import Catalog, Store
 class KnownStores:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
+        self.unlogged = _unlogged(catalog)
+        """The stores that lack a trigger, and so cannot be followed."""
         self._indexes: dict[str, dict[str, str]] = {}
         """The SQLite indexes that each on-demand collection declared."""
         self._key_assumed: dict[str, CollectionState] = {}
@@ -37,11 +38,22 @@ class KnownStores:
                 return None
         return Store(state.codec.key, dict(indexes))
 
-    def adopt(self, catalog: Catalog) -> None:
-        """Stores and indexes are only added while a connection is open, so old news is harmless."""
+    def adopt(self, catalog: Catalog, *, afresh: bool) -> None:
+        """Within a history, stores, indexes and triggers are only added, so old news is harmless.
+
+        A new history starts `afresh`, since a restore can take any of them away.
+        """
+        if afresh:
+            self.catalog = {}
         for name, store in catalog.items():
             known = self.catalog.get(name, store)
-            self.catalog[name] = replace(store, indexes={**known.indexes, **store.indexes})
+            indexes = {**known.indexes, **store.indexes}
+            self.catalog[name] = Store(store.key, indexes, known.is_logged or store.is_logged)
             state = self._key_assumed.pop(name, None)
             if state is not None and state.codec.key != store.key:
                 state.codec.key = store.key
+        self.unlogged = _unlogged(self.catalog)
+
+
+def _unlogged(catalog: Catalog) -> list[str]:
+    return [name for name, store in catalog.items() if not store.is_logged]

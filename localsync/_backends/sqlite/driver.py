@@ -14,12 +14,14 @@ from localsync._backends.sqlite.worker import Worker
 from localsync._names.blockers import Blockers
 from localsync._names.name_lock import NameLock, Request
 from localsync._names.steps import Blocking, Callback, Instruction, Pause, Steps
+from localsync._storage.version import check_sqlite_version
 
 T = TypeVar("T")
 
-_lines: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Path], asyncio.Lock]
+_lines: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Path | None], asyncio.Lock]
 _lines = WeakValueDictionary()
-"""For each loop and lock folder, the line of requests that are about to join the queue."""
+"""For each loop and lock folder, the line of requests that are about to join the queue. Under None
+are those that have yet to find their folder."""
 
 _requesting: set[tuple[object, Path]] = set()
 """The tasks that have a request under way, each with its name's lock folder."""
@@ -27,6 +29,7 @@ _requesting: set[tuple[object, Path]] = set()
 
 async def run_steps(steps: Steps[T], worker: Worker) -> T:
     """Run a procedure to its end, with its blocking calls on `worker`."""
+    check_sqlite_version()  # before a request can make a file, or close others' connections
     try:
         instruction = next(steps)
         while True:
@@ -44,9 +47,11 @@ async def run_steps(steps: Steps[T], worker: Worker) -> T:
 async def run_request(request: Request[T], worker: Worker) -> T:
     """Run a request at its turn. However it ends, it has left the queue by then."""
     lock = request.lock
+    async with _first_in_line(lock, None):
+        await run_steps(lock.find(), worker)
     with _only_request_of_task(lock):
         try:
-            async with _first_in_loop(lock):
+            async with _first_in_line(lock, lock.paths.locks):
                 await run_steps(lock.join(), worker)
             return await run_steps(request.steps, worker)
         finally:
@@ -83,10 +88,11 @@ def _only_request_of_task(lock: NameLock) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def _first_in_loop(lock: NameLock) -> AsyncIterator[None]:
+async def _first_in_line(lock: NameLock, folder: Path | None) -> AsyncIterator[None]:
     """Keep one loop's requests in order. They join on threads, which could overtake one another."""
-    line = _lines.setdefault((asyncio.get_running_loop(), lock.paths.locks), asyncio.Lock())
-    limit = None if lock.timeout == math.inf else lock.timeout
+    line = _lines.setdefault((asyncio.get_running_loop(), folder), asyncio.Lock())
+    # Those ahead in the first line may be of other names, and wait for no one.
+    limit = None if folder is None or lock.timeout == math.inf else lock.timeout
     try:
         async with asyncio.timeout(limit):
             await line.acquire()

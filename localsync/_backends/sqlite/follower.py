@@ -1,13 +1,13 @@
 """Keeps a connection current, and notices when it must close."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from localsync._backends.engine import Engine
 from localsync._backends.sqlite.handles import Handles
 from localsync._backends.sqlite.reads import Reads
-from localsync._errors import ConnectionClosedError, StorageError
+from localsync._errors import ConnectionClosedError, LocalSyncError, LockTimeoutError, StorageError
 from localsync._log import log
 from localsync._platform.doorbell import ATTENTION, Doorbell
 from localsync._state.backend import Needs
@@ -38,16 +38,23 @@ class Follower:
         """Follow until the connection closes."""
         loop = self._engine.home.loop
         bell = self._handles.bell
-        if bell is None:
+        if bell is None or not self._listen_to(bell):
             await self._follow(_LOOK_EVERY_WITHOUT_BELL)
             return
         descriptor = bell.fileno()
-        loop.add_reader(descriptor, self._rung, bell)
         try:
             await self._follow(_LOOK_EVERY)
         finally:
             if not self._handles.forks.forked:  # a child shares its parent's selector
                 loop.remove_reader(descriptor)
+
+    def _listen_to(self, bell: Doorbell) -> bool:
+        """False on a loop that refuses to watch a named pipe."""
+        try:
+            self._engine.home.loop.add_reader(bell.fileno(), self._rung, bell)
+        except (OSError, NotImplementedError):
+            return False
+        return True
 
     async def _follow(self, interval: float) -> None:
         async with asyncio.TaskGroup() as group:
@@ -101,7 +108,9 @@ class Follower:
         try:
             await self._reads.refresh(Needs(), "catch-up", then=self._resume)
         except StorageError as error:
-            self._stall(error)
+            self._stall(self._engine.collections.values(), error)
+        except LockTimeoutError as error:  # in putting back a trigger
+            self._stall(self._reads.cut_off(), error)
 
     async def _let_commits_pass(self) -> None:
         """Each commit brings the news too, so a connection that is busy writing reads seldom."""
@@ -112,10 +121,10 @@ class Follower:
                 while not self._no_commit.is_set():
                     await self._no_commit.wait()
 
-    def _stall(self, error: StorageError) -> None:
+    def _stall(self, states: Iterable[CollectionState], error: LocalSyncError) -> None:
         """The collections are no longer current, and say so until a catch-up succeeds."""
         with self._engine.publisher:
-            for state in self._engine.collections.values():
+            for state in states:
                 if state.status.phase == "ready" and state.happen("fail", error):
                     self._stalled.append(state)
 

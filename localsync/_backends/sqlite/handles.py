@@ -8,6 +8,7 @@ import math
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -18,11 +19,13 @@ from localsync._names.leases import Lease, closure_asked
 from localsync._names.paths import DatabasePaths
 from localsync._platform import doorbell
 from localsync._platform.forks import ForkGuard
-from localsync._platform.locks import Wait, WriteLock
+from localsync._platform.locks import WriteLock
 from localsync._storage import layout, log
-from localsync._storage.commit import Commit, Stale, Stored, store_batch
+from localsync._storage.commit import Commit, Stale, Stored
 from localsync._storage.connection import snapshot
-from localsync._storage.files import Identity, is_busy
+from localsync._storage.files import Identity
+from localsync._storage.transaction import WriteTransaction
+from localsync._storage.upkeep import Upkeep
 
 T = TypeVar("T")
 
@@ -52,6 +55,8 @@ class Handles:
     catalog: layout.Catalog
     head: int
     """The stores and the end of the log, as they were at opening."""
+    _upkeep: Upkeep
+    _transaction: WriteTransaction
 
     def __init__(self, paths: DatabasePaths, timeout: float | None) -> None:
         self.paths = paths
@@ -60,8 +65,6 @@ class Handles:
         self.forks = ForkGuard(paths.path, handles=self)
         self._timeout = math.inf if timeout is None else timeout
         self._patience = FIRST_PATIENCE
-        self._may_lack_parts = True
-        """An older release may have made the file, and merely reading must not change it."""
         self._lease: Lease | None = None
         self._lock: WriteLock | None = None
         self._identity: Identity | None = None
@@ -75,8 +78,9 @@ class Handles:
     def watch_forks(self) -> None:
         self.forks.watch()
 
-    def attach(self) -> None:
+    def attach(self, paths: DatabasePaths) -> None:
         """On the writer's thread, at the head of the queue: become one of the connections."""
+        self.paths = paths
         if self._lock is None:
             self._lock = WriteLock(self.paths.locks, self._timeout)
         # The doorbell comes before the reading of the log, so that no commit falls between.
@@ -86,6 +90,10 @@ class Handles:
         with snapshot(sql):
             self.head = log.head(sql)
             self.catalog = layout.read_catalog(sql)
+            version = layout.stored_version(sql, self.paths.path)
+        self._upkeep = Upkeep(self.paths.name, self.paths.path, version)
+        ring = partial(doorbell.ring, self.paths.locks, doorbell.COMMITTED)
+        self._transaction = WriteTransaction(sql, self._lock, self._upkeep, ring)
         self._identity = Identity(self.paths.path, [self._lease.path])
 
     async def must_close(self) -> CloseReason | None:
@@ -129,12 +137,25 @@ class Handles:
         """Call `function(connection, *args)` on a reader's thread, in one snapshot."""
 
         def run() -> T:
-            sql = self.connection_of(reader)
-            with snapshot(sql):
+            sql = self.begin_reading(reader)
+            try:
                 return function(sql, *args)
+            finally:
+                sql.rollback()
 
         async with self.readers.lend(lane) as reader:
             return await reader.run(run, step="catch-up" if lane == "catch-up" else "read")
+
+    def begin_reading(self, reader: Worker) -> sqlite3.Connection:
+        """On a reader's thread: its connection, in a snapshot that the caller ends."""
+        sql = self.connection_of(reader)
+        sql.execute("BEGIN")
+        try:
+            self._upkeep.check_version(sql)
+        except BaseException:
+            sql.rollback()
+            raise
+        return sql
 
     def connection_of(self, reader: Worker) -> sqlite3.Connection:
         """On a reader's thread. It opens late, so the paths must still lead to the same files."""
@@ -159,23 +180,24 @@ class Handles:
 
         return self.writer.run(self._commit, commit, step="commit", afterwards=keep_lock)
 
+    def mend(self, *, indexes: bool = False) -> Job[None]:
+        """Put back missing triggers, as each commit does first; and rebuild the `indexes`."""
+        return self.writer.run(self._mend, indexes)
+
     def give_up_lock(self) -> None:
         """No batch will follow a stale one."""
-        self.writer.run_unheard(self._abort)
+        self.writer.run_unheard(self._transaction.abort)
 
     def _commit(self, commit: Commit) -> Stale | Stored:
         try:
-            self._begin()
-            if self._may_lack_parts:
-                layout.add_missing_parts(self.writer.sql)
-            result = store_batch(self.writer.sql, commit)
-            if isinstance(result, Stale):
-                return result
-            self.writer.sql.commit()
+            self._transaction.begin(self._check_intact)
+            result = self._transaction.store(commit)
         except BaseException:
-            self._abort()
+            self._transaction.abort()
             self._check_intact()  # a removal explains it better
             raise
+        if isinstance(result, Stale):
+            return result
         try:
             self._after_commit(result)
         except ConnectionClosedError:
@@ -184,27 +206,16 @@ class Handles:
             return Stored(result.news, result.head, fault)
         return result
 
-    def _begin(self) -> None:
-        """Take the write lock, and then SQLite's own, which a plain tool may have."""
-        lock = self._write_lock
-        if lock.held:
-            return
-        lock.acquire()
-        self._check_intact()
-        wait = Wait(lock)
-        while True:
-            try:
-                self.writer.sql.execute("BEGIN IMMEDIATE")
-                return
-            except sqlite3.OperationalError as error:
-                if not is_busy(error):
-                    raise
-                if not wait.pause(0.002):
-                    raise lock.timed_out(None) from error
+    def _mend(self, indexes: bool) -> None:
+        try:
+            self._transaction.begin(self._check_intact)
+            if indexes:
+                self._transaction.rebuild_indexes(announce=True)
+        finally:
+            self._transaction.abort()
 
     def _after_commit(self, stored: Stored) -> None:
         self._patience = FIRST_PATIENCE
-        self._may_lack_parts = False
         try:
             self._check_intact(database_only=True)
         finally:
@@ -217,13 +228,7 @@ class Handles:
         get its turn in the end, so it is given twice as long each time."""
         if self._write_lock.held and not reruns.begin_within(self._patience):
             self._patience *= 2
-            self._abort()
-
-    def _abort(self) -> None:
-        try:
-            self.writer.sql.rollback()
-        finally:
-            self._write_lock.release()
+            self._transaction.abort()
 
     @property
     def _write_lock(self) -> WriteLock:

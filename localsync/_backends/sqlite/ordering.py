@@ -16,14 +16,18 @@ that its request had up to its own `head`, and its rows are as they were at that
 5. **Our own commit** follows on its own news. If anything has moved the cursor past that, the
    commit is overtaken: its rows came with that later news, or newer ones did, and must not be put
    back. This holds even for a commit that logged nothing.
-6. **A log that went back,** as when the file is restored, resets every store; and news that was
-   asked for before that is of another history, and is not used.
+6. **A log that went back,** as when its end is deleted by hand, resets every store; and news that
+   was asked for before that is not used. Positions rise through a restore, though, so that
+   is news that is ahead, and resets every store (`_storage/history.py`).
+7. **News of another history must reset every collection.** It knows nothing of one that started
+   since the request on a store that is now gone, and is then not enough.
 """
 
 from collections.abc import Mapping
 
 import msgspec
 
+from localsync._storage.history import origin_of
 from localsync._storage.layout import Logged
 from localsync._storage.news import Interest, News, StoreNews
 from localsync._values.keys import Key
@@ -57,6 +61,10 @@ def weigh(news: News, cursor: int, interests: Mapping[str, Interest]) -> Update 
     went_back = asked_at == cursor and news.head < cursor
     if news.head <= cursor and not went_back:
         return Update(cursor, overtaken=news.head < cursor)
+    if went_back or origin_of(news.head) != origin_of(cursor):
+        was_reset = {name for name, heard in news.stores.items() if heard.reset is not None}
+        if not was_reset.issuperset(interests):
+            return None
     applied = -1 if went_back else cursor
     stores = {}
     for name, heard in news.stores.items():

@@ -8,6 +8,7 @@ from localsync._backends.sqlite.ordering import StoreUpdate, is_commit_overtaken
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._storage.commit import Stored
+from localsync._storage.history import origin_of
 from localsync._storage.news import Interest, News, Request
 from localsync._values.keys import Key
 from localsync._values.records import Record
@@ -32,6 +33,11 @@ class Position:
                 self._moved = asyncio.Event()
             await self._moved.wait()
 
+    def cut_off(self) -> list[CollectionState]:
+        """The collections that follow a store whose changes do not all reach the log."""
+        found = (self._collections.get(name) for name in self._stores.unlogged)
+        return [state for state in found if state is not None and state.status.phase != "idle"]
+
     def request(self, needs: Needs, *, again: bool = False) -> Request:
         """The caller holds the keys of `needs` until the news is applied.
 
@@ -46,11 +52,11 @@ class Position:
 
     def apply(self, news: News, needs: Needs) -> bool:
         """Inside an event: take in what `ordering` allows. False if it must be asked for again."""
-        update = weigh(news, self.cursor, self._interests() if news.stores else {})
+        is_eventful = bool(news.stores) or news.catalog is not None
+        update = weigh(news, self.cursor, self._interests() if is_eventful else {})
         if update is None:
             return False
-        if news.catalog is not None:
-            self._stores.adopt(news.catalog)
+        self._adopt_catalog(news, update.cursor)
         for name, store in update.stores.items():
             _apply_changes(self._collections[name], store)
         self._move_to(update.cursor)
@@ -74,8 +80,7 @@ class Position:
         If that news could not be applied, the cursor stays, and later news brings the commit again.
         """
         overtaken = is_commit_overtaken(stored.news, self.cursor)
-        if stored.news.catalog is not None:
-            self._stores.adopt(stored.news.catalog)
+        self._adopt_catalog(stored.news, self.cursor)
         if replacement is not None:
             state, records = replacement
             if state.on_demand:
@@ -90,6 +95,11 @@ class Position:
         if self.cursor == stored.news.head:
             self._move_to(stored.head)
         return overtaken
+
+    def _adopt_catalog(self, news: News, next_cursor: int) -> None:
+        origin = origin_of(next_cursor)
+        if news.catalog is not None and origin_of(news.head) == origin:
+            self._stores.adopt(news.catalog, afresh=origin != origin_of(self.cursor))
 
     def _move_to(self, cursor: int) -> None:
         if cursor != self.cursor and self._moved is not None:

@@ -78,8 +78,7 @@ class SqliteSelection:
     # On the reader's thread
 
     def _first_page(self, request: Request, size: int) -> tuple[News, dict[Key, Record]]:
-        sql = self._handles.connection_of(self._reader)
-        sql.execute("BEGIN")
+        sql = self._handles.begin_reading(self._reader)
         return read_news(sql, request), self._next_page(size, stop=False)
 
     def _next_page(self, size: int, stop: bool) -> dict[Key, Record]:

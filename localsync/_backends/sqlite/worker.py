@@ -11,13 +11,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import aiosqlite
 
 from localsync._errors import LocalSyncError, StorageError
 from localsync._log import log
-from localsync._storage.connection import open_sqlite, storage_error
+from localsync._storage.connection import Connection, open_sqlite, storage_error
 from localsync._values.bulk import THREAD_PREFIX
 
 T = TypeVar("T")
@@ -70,11 +70,11 @@ class Worker(aiosqlite.Connection):
     def is_open(self) -> bool:
         return self._connection is not None
 
-    def open(self, *, create: bool = False, wait: float = 0) -> sqlite3.Connection:
+    def open(self, *, wait: float = 0) -> Connection:
         """On the thread: connect, unless that is done."""
         if self._connection is None:
-            self._connection = open_sqlite(self.path, create=create, wait=wait)
-        return self._connection
+            self._connection = open_sqlite(self.path, wait=wait)
+        return cast(Connection, self._connection)
 
     def disconnect(self) -> None:
         """On the thread: close the connection, which rolls back what is not committed."""

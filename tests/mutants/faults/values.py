@@ -1,12 +1,13 @@
-"""Faults in drafts and in equality."""
+"""Faults in drafts, in equality and in typed rows."""
 
 import copy
 from types import SimpleNamespace
 
-from localsync._values import drafts, equality
+from localsync._values import drafts, equality, roundtrip
 from tests.mutants.planting import fault
 
 HISTORIES = "tests/values/test_draft_histories.py"
+GENERATED_SCHEMAS = "tests/values/test_generated_schemas.py"
 
 
 @fault("a partial revert is taken as a full one", HISTORIES, around=drafts.track_changes)
@@ -39,3 +40,13 @@ def walk_loosely(patch):
 )
 def swap_the_modes(real, a, b, *, strict=False):
     return real(a, b, strict=not strict)
+
+
+@fault("a typed row may change its classes", GENERATED_SCHEMAS, around=roundtrip.expectation)
+def expect_nothing(real, schema, row, copy):
+    return None
+
+
+@fault("a typed row may come back unequal", GENERATED_SCHEMAS, around=roundtrip.differences)
+def find_no_difference(real, row, back, given):
+    return []

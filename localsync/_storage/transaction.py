@@ -1,0 +1,84 @@
+"""The write transaction of one connection: under our write lock, on a file that lacks nothing."""
+
+import sqlite3
+from collections.abc import Callable
+
+from localsync._log import log
+from localsync._platform.locks import Wait, WriteLock
+from localsync._storage import repair
+from localsync._storage.commit import Commit, Stale, Stored, store_batch
+from localsync._storage.files import is_busy
+from localsync._storage.upkeep import Upkeep
+
+_PAUSE = 0.002  # seconds between tries, while a plain tool has SQLite's lock
+
+
+class WriteTransaction:
+    """Its methods block. After any of them has raised, the caller must `abort`."""
+
+    def __init__(
+        self, sql: sqlite3.Connection, lock: WriteLock, upkeep: Upkeep, ring: Callable[[], None]
+    ) -> None:
+        """`ring` tells the connections of a repair."""
+        self._sql = sql
+        self._lock = lock
+        self._upkeep = upkeep
+        self._ring = ring
+
+    def begin(self, check_intact: Callable[[], None]) -> None:
+        """Take the write lock, unless it was kept for this. Files may go during the wait."""
+        if not self._lock.held:
+            self._lock.acquire()
+            check_intact()
+            self._begin_in_sqlite()
+
+    def store(self, commit: Commit) -> Stale | Stored:
+        """Commit a batch, unless it is stale. Either way the write lock is still held."""
+        try:
+            result = store_batch(self._sql, commit)
+        except sqlite3.DatabaseError as error:
+            if not repair.is_stale_index(error):
+                raise
+            log.warning("rebuilding the indexes of %r, as one is stale", self._upkeep.name)
+            self._sql.rollback()
+            self._begin_in_sqlite()
+            self.rebuild_indexes(announce=False)
+            result = store_batch(self._sql, commit)
+        if isinstance(result, Stored):
+            self._sql.commit()
+        return result
+
+    def rebuild_indexes(self, *, announce: bool) -> None:
+        repair.rebuild_indexes(self._sql, announce=announce)
+        self._commit_repair()
+        self._begin_in_sqlite()
+
+    def abort(self) -> None:
+        """Undo what is not committed, and release the write lock."""
+        try:
+            self._sql.rollback()
+        finally:
+            self._lock.release()
+
+    def _begin_in_sqlite(self) -> None:
+        self._take_sqlites_lock()
+        while self._upkeep.mend(self._sql):
+            self._commit_repair()
+            self._take_sqlites_lock()
+
+    def _take_sqlites_lock(self) -> None:
+        wait = Wait(self._lock)
+        while True:
+            try:
+                self._sql.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if not is_busy(error):
+                    raise
+                if not wait.pause(_PAUSE):
+                    raise self._lock.timed_out(None) from error
+
+    def _commit_repair(self) -> None:
+        """Apart from any batch: its news will tell of the repair, and it may yet be rolled back."""
+        self._sql.commit()
+        self._ring()

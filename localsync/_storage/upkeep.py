@@ -1,0 +1,50 @@
+"""What an open connection must look at again whenever the file's schema has changed under it."""
+
+import sqlite3
+from pathlib import Path
+
+from localsync._errors import StorageError, VersionError, closed_error
+from localsync._log import log
+from localsync._storage import layout, repair
+from localsync._storage.history import schema_version
+
+
+class Upkeep:
+    """Its methods run in the caller's transaction, and cost one statement if all is as it was."""
+
+    def __init__(self, name: str, path: Path, version: int | None) -> None:
+        self.name = name
+        self._path = path
+        self._version = version
+        self._version_held_at: int | None = None
+        self._whole_at: int | None = None
+        """The latest schema versions at which each was found to be so."""
+
+    def check_version(self, sql: sqlite3.Connection) -> None:
+        """Raise if a tool has restored something that is not this version of this database."""
+        schema = schema_version(sql)
+        if schema == self._version_held_at:
+            return
+        try:
+            version = layout.stored_version(sql, self._path)
+        except (StorageError, VersionError):  # another program's file, or a newer format
+            version = None
+        if version != self._version:
+            raise closed_error(self.name, "restore")
+        self._version_held_at = schema
+
+    def mend(self, sql: sqlite3.Connection) -> bool:
+        """Before writing: check the version, and add what the file lacks. True if it lacked any.
+
+        With a trigger missing, a write would be unheard, and a stale one would pass for current.
+        """
+        schema = schema_version(sql)
+        if schema == self._whole_at:
+            return False
+        self.check_version(sql)
+        for store in repair.add_missing_parts(sql):
+            log.warning("putting back the triggers of the store %r in %r", store, self.name)
+        if schema_version(sql) != schema:
+            return True
+        self._whole_at = schema
+        return False
