@@ -185,3 +185,32 @@ class WrongContextError(LocalSyncError, RuntimeError):
     loop with `asyncio.run_coroutine_threadsafe`, or open a connection in each loop. A forked child
     cannot use a database that was open at the fork, so connect only after forking.
     """
+
+
+class RejectedError(LocalSyncError):
+    """The server refused a write, so its effect has left the replicated stores.
+
+    `Replication.confirm` raises it. The write is kept in `Replication.rejections` until it is
+    retried or dismissed.
+
+    Attributes:
+        rejection: The `Rejection`, with the mutation, the server's reason and the rows.
+    """
+
+    def __init__(self, message: str, rejection: Any = None) -> None:
+        """Make one, as a test might.
+
+        Args:
+            message: What happened, and what to do.
+            rejection: What was rejected, and why.
+        """
+        super().__init__(message)
+        self.rejection = rejection
+
+
+class RemoteBlockedError(LocalSyncError):
+    """The server cannot be used until someone mends something: a password, a grant, a table.
+
+    A remote raises it, and the replication's state is then "blocked", with this message as its
+    `error`. No write is rejected or lost, and the remote is tried again for ever.
+    """

@@ -40,6 +40,8 @@ localsync.LockTimeoutError: LocalSyncError TimeoutError
 localsync.MISSING
 localsync.NotReadyError: LocalSyncError
 localsync.Plan: index examined sql sqlite_plan
+localsync.RejectedError: LocalSyncError
+localsync.RemoteBlockedError: LocalSyncError
 localsync.StorageError: LocalSyncError
 localsync.Sync
 localsync.VersionError: LocalSyncError
@@ -111,7 +113,8 @@ def describe(member):
 def test_the_public_names_and_signatures_are_these():
     expected = re.split("\n|; ", EXPECTED.strip().replace("\n    ", " "))
     assert {name + describe(each) for name, each in public_members().items()} == set(expected)
-    assert {name for name in vars(localsync) if name[0] != "_"} == set(localsync.__all__)
+    modules = {"replication", "postgres"}  # there once any test has imported them
+    assert {name for name in vars(localsync) if name[0] != "_"} - modules == set(localsync.__all__)
 
 
 def test_the_version_is_there_and_a_star_import_leaves_the_importers_own():

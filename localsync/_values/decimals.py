@@ -53,6 +53,13 @@ def parse_decimal(text: str) -> Decimal:
     return Decimal(text, OPERATORS)
 
 
+def exact_sum(a: int | Decimal, b: int | Decimal) -> int | Decimal:
+    """An `int` if both are."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a + b
+    return SUMS.add(a, b)
+
+
 def _comparison(compare: Callable[[Decimal, Any], bool]) -> Callable[[Decimal, Any], bool]:
     def method(self: Decimal, other: Any) -> bool:
         if isinstance(other, float):

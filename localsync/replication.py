@@ -1,0 +1,17 @@
+"""Replicating a database through a server: the records, and a server in memory for tests."""
+
+from localsync._replication.remote import Page, Pull, Remote
+from localsync._values.mutations import Mutation, Patch, Refusal
+
+__all__ = [
+    "Mutation",
+    "Page",
+    "Patch",
+    "Pull",
+    "Refusal",
+    "Remote",
+]
+
+# Reprs and tracebacks show the name that users import, and not the private module's.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
