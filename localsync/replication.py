@@ -1,9 +1,11 @@
 """Replicating a database through a server: the records, and a server in memory for tests."""
 
+from localsync._replication.memory import MemoryRemote
 from localsync._replication.remote import Page, Pull, Remote
 from localsync._values.mutations import Mutation, Patch, Refusal
 
 __all__ = [
+    "MemoryRemote",
     "Mutation",
     "Page",
     "Patch",

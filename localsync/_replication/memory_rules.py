@@ -1,0 +1,82 @@
+"""What a server in memory makes of a mutation's patches: a refusal, or the rows to store."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from localsync._replication.memory_tables import Tables
+from localsync._values.codec import Fault, encode
+from localsync._values.equality import deep_equals
+from localsync._values.keys import Key
+from localsync._values.missing import MISSING
+from localsync._values.mutations import Patch, Refusal, apply_patch, is_addable
+
+Effects: TypeAlias = dict[tuple[str, Key], bytes | None]
+"""The new text of each row, by store and key. None deletes it."""
+
+
+def effects_of(patches: Sequence[Patch], tables: Tables) -> Effects | Refusal:
+    """Make every check, and then try the patches in order. It changes nothing."""
+    for patch in patches:
+        if patch.checked:
+            refusal = _failed_check(patch, tables.get(patch.store, patch.key))
+            if refusal is not None:
+                return refusal
+
+    rows: dict[tuple[str, Key], dict[str, Any] | None] = {}
+    effects: Effects = {}
+    for patch in patches:
+        place = (patch.store, patch.key)
+        row = rows[place] if place in rows else tables.get(*place)
+        refusal = _obstacle(patch, row)
+        if refusal is not None:
+            return refusal
+        row = rows[place] = apply_patch(row, patch)
+        try:
+            effects[place] = None if row is None else encode(row)
+        except Fault as fault:
+            fields = [] if fault.field is None else [fault.field]
+            return _refusal(patch, "invalid", str(fault), fields)
+    return effects
+
+
+def _failed_check(patch: Patch, row: Mapping[str, Any] | None) -> Refusal | None:
+    """Why the row is not as a checked write found it."""
+    if patch.kind == "insert":
+        return None if row is None else _exists(patch)
+    if row is None:
+        return _gone(patch)
+    changed = [
+        name for name, old in patch.expect.items() if not deep_equals(row.get(name, MISSING), old)
+    ]
+    if changed:
+        problem = f"someone else has changed {', '.join(map(repr, changed))}"
+        return _refusal(patch, "conflict", problem, changed)
+    return None
+
+
+def _obstacle(patch: Patch, row: Mapping[str, Any] | None) -> Refusal | None:
+    """Why a patch, checked or not, cannot be applied to the row."""
+    if row is None:
+        return _gone(patch) if patch.kind == "update" else None
+    if patch.kind == "insert":
+        return _exists(patch)
+    for name in patch.add:
+        old = row.get(name)
+        if not (old is None or type(old) is float or is_addable(old)):
+            return _refusal(patch, "invalid", f"field {name!r} is no number to add to", [name])
+    return None
+
+
+def _exists(patch: Patch) -> Refusal:
+    return _refusal(patch, "exists", "the server already has a row with this key")
+
+
+def _gone(patch: Patch) -> Refusal:
+    return _refusal(patch, "gone", "the server has no row with this key")
+
+
+def _refusal(patch: Patch, code: str, problem: str, fields: Sequence[str] = ()) -> Refusal:
+    message = f"store {patch.store!r}, key {patch.key!r}: {problem}"
+    return Refusal(
+        code=code, message=message, store=patch.store, key=patch.key, fields=tuple(fields)
+    )
