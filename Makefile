@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint stress mutants bench
+.PHONY: demo test lint stress mutants bench postgres
 
 demo: $(VENV)/.core
 	@$(BIN)/python docs/examples/demo.py
 
-test: $(VENV)/.test
+test: $(VENV)/.test postgres
 	$(BIN)/pytest -q -n 3 $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
@@ -17,15 +17,19 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/python -m tests.typecheck
 	$(BIN)/lint-imports
 
-stress: $(VENV)/.test
+stress: $(VENV)/.test postgres
 	$(BIN)/pytest -q -n 3 --dist worksteal -rP --stress --timeout 3600 \
 		tests/schedules e2e/chaos e2e/closure e2e/faults
 
-mutants: $(VENV)/.test
+mutants: $(VENV)/.test postgres
 	$(BIN)/python -m tests.mutants $(ARGS)
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench postgres
 	$(BIN)/python -m e2e.benchmarks $(ARGS)
+
+# Finds PostgreSQL's programs, or installs them. Tests start servers of their own.
+postgres: | $(BIN)/python
+	@$(BIN)/python -m tests.postgres_programs
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,6 +5,7 @@ import asyncio
 import inspect
 import re
 import textwrap
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -12,6 +13,8 @@ from pathlib import Path
 import pytest
 
 import localsync
+import localsync.replication
+from tests import shop
 
 PACKAGE = Path(localsync.__file__).parent
 IMPORTED = {"asyncio": asyncio, "dataclass": dataclass, "date": date, "timedelta": timedelta}
@@ -28,7 +31,49 @@ def examples():
         text = path.read_text("utf-8")
         for block in re.finditer(r"(?ms)^ +```python\n(.*?)^ +```", text):
             line = text.count("\n", 0, block.start()) + 1
-            yield pytest.param(textwrap.dedent(block[1]), id=f"{path.name}:{line}")
+            example = textwrap.dedent(block[1])
+            marks = [pytest.mark.postgres] if uses_postgres(example) else []
+            yield pytest.param(example, id=f"{path.name}:{line}", marks=marks)
+
+
+def takes_for_granted(example, name):
+    """Whether it uses this variable, and does not set it."""
+    nodes = [node for node in ast.walk(ast.parse(example)) if isinstance(node, ast.Name)]
+    return {type(node.ctx) for node in nodes if node.id == name} == {ast.Load}
+
+
+def uses_postgres(example):
+    return shop.needs_a_server(example) or takes_for_granted(example, "server")
+
+
+@pytest.fixture
+def shop_database(example, request, monkeypatch):
+    """`postgresql:///shop`, with the tables `products` and `sales`, if the example needs it."""
+    if not uses_postgres(example):
+        yield
+        return
+    cluster = request.getfixturevalue("shared_cluster")
+    shop.lead_examples_to(cluster, example, monkeypatch)
+    cluster.create_database("shop")
+    cluster.execute(shop.TABLES, database="shop")
+    yield
+    cluster.drop_database("shop")
+
+
+async def add_replication(example, names, closing):
+    """Give `server`, `remote` and `replication` to an example that takes them for granted."""
+    if uses_postgres(example):
+        from localsync.postgres import Postgres, Table
+
+        names.update(Postgres=Postgres, Table=Table)
+    if takes_for_granted(example, "server"):
+        names["server"] = await closing.enter_async_context(Postgres("postgresql:///shop"))
+        await names["server"].install(["products", Table("sales", scope="shop")])
+    if takes_for_granted(example, "remote") or takes_for_granted(example, "replication"):
+        names["remote"] = localsync.replication.MemoryRemote()
+    if takes_for_granted(example, "replication"):
+        replicating = names["db"].replicate(names["remote"], [names["todos"]])
+        names["replication"] = await closing.enter_async_context(replicating)
 
 
 async def run(example, names):
@@ -39,13 +84,14 @@ async def run(example, names):
 
 
 @pytest.mark.parametrize("example", list(examples()))
-async def test_the_example_runs(example, tmp_path, monkeypatch):
+async def test_the_example_runs(example, shop_database, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    async with localsync.connect("examples") as db:
+    async with localsync.connect("examples") as db, AsyncExitStack() as closing:
         names = IMPORTED | {"db": db}
         for store in ("todos", "files", "orders", "users"):
             names[store] = await db.collection(store)
         await names["todos"].put_many(TODOS)
+        await add_replication(example, names, closing)
 
         async def in_an_upgrade(upgrade):
             await upgrade.put_many("todos", TODOS)
