@@ -1,0 +1,196 @@
+"""Installing, uninstalling and resetting: what the tables' owner does."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from psycopg import errors
+from psycopg.sql import SQL
+
+from localsync._errors import RemoteBlockedError
+from localsync._postgres import ddl
+from localsync._postgres.access import ABANDONED, set_locally
+from localsync._postgres.catalog import Entry, Relation, describe, read_state, unfitness
+from localsync._postgres.failures import LOCK_PATIENCE
+from localsync._postgres.pool import Connection, Job, fetch
+from localsync._postgres.statements import statement
+from localsync._postgres.table import Table, scope_of
+
+_SURVEY = statement("install/survey")
+_FIND = statement("install/find")
+_UNINSTALL = statement("install/uninstall")
+
+_OLDEST_SERVER = 130000
+_ONE_AT_A_TIME = int.from_bytes(b"locsync!")  # the key of an advisory lock
+
+# The backend's writes queue behind a statement that waits for a table's lock, and may deadlock with
+# it. So that wait is shorter than the server's own for a deadlock, and is tried again.
+_SHORT_WAITS = {"lock_timeout": "300ms"}
+_PAUSE = 0.3
+
+
+async def install(tables: Sequence[str | Table], keep: timedelta, connection: Connection) -> None:
+    await _administer(connection, partial(_install, tables, keep))
+
+
+async def uninstall(connection: Connection) -> None:
+    await _administer(connection, _uninstall)
+
+
+async def reset(connection: Connection) -> None:
+    await read_state(connection, ())  # which says what is wrong, if this is no place for it
+    await connection.execute("DELETE FROM localsync.epochs")
+
+
+async def statements(
+    tables: Sequence[str | Table], keep: timedelta, connection: Connection, *, whole: bool = True
+) -> str:
+    """What installs the tables. It changes nothing.
+
+    With `whole` it serves for any database that has them, and otherwise leaves out what this one
+    has already.
+    """
+    is_installed = await _is_installed(connection)
+    installed = list((await read_state(connection, None)).entries.values()) if is_installed else []
+    wanted = [await _entry(connection, table, installed) for table in tables]
+    relations = await describe(connection, [_place(entry) for entry in [*wanted, *installed]])
+    entries = [_with_key(entry, relations.get(_place(entry))) for entry in wanted]
+    _check_distinct(entries)
+
+    parts = [ddl.make_schema()] if whole or not is_installed else []
+    parts.append(ddl.set_keep(keep))
+    parts += map(ddl.forget, _displaced(entries, installed, relations))
+    for entry in entries:
+        parts.append(ddl.install_table(entry, None if whole else relations[_place(entry)]))
+    return "\n".join(parts)
+
+
+async def _install(tables: Sequence[str | Table], keep: timedelta, connection: Connection) -> None:
+    await connection.execute(await statements(tables, keep, connection, whole=False))
+
+
+async def _uninstall(connection: Connection) -> None:
+    [(is_installed, *_)] = await fetch(connection, _SURVEY)
+    if is_installed:
+        await connection.execute(_UNINSTALL)
+
+
+async def _administer(connection: Connection, job: Job[None]) -> None:
+    """Run a job in one transaction, when no other is doing so."""
+    begin = SQL("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {}, pg_advisory_xact_lock({})")
+    give_up_at = time.monotonic() + LOCK_PATIENCE
+    while True:
+        try:
+            await connection.execute(
+                begin.format(set_locally(ABANDONED, _SHORT_WAITS), _ONE_AT_A_TIME)
+            )
+            await job(connection)
+            await connection.execute("COMMIT")
+            return
+        except (errors.LockNotAvailable, errors.DeadlockDetected):
+            if time.monotonic() > give_up_at:
+                raise
+        await connection.execute("ROLLBACK")
+        await asyncio.sleep(_PAUSE)
+
+
+async def _is_installed(connection: Connection) -> bool:
+    """Raises `RemoteBlockedError` if it cannot be."""
+    [(is_installed, is_in_use, version, encoding)] = await fetch(connection, _SURVEY)
+    if version < _OLDEST_SERVER:
+        raise RemoteBlockedError(f"localsync needs PostgreSQL 13 or later, not {version // 10000}")
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise RemoteBlockedError(f"localsync needs a database in UTF8, not {encoding}")
+    if is_in_use and not is_installed:
+        raise RemoteBlockedError("this database has a schema localsync that is not ours; rename it")
+    return bool(is_installed)
+
+
+async def _entry(connection: Connection, table: str | Table, installed: list[Entry]) -> Entry:
+    """All but its key. A plain name keeps the options that it has, its schema too."""
+    if isinstance(table, str):
+        namesakes = [entry for entry in installed if entry.name == table]
+        if len(namesakes) > 1:
+            schema = await _schema_of(connection, table)
+            namesakes = [entry for entry in namesakes if entry.schema == schema]
+        if namesakes:
+            return namesakes[0]
+        table = Table(table)
+    scope_name, scope_column = scope_of(table)
+    return Entry(
+        schema=table.schema or await _schema_of(connection, table.name),
+        name=table.name,
+        store=table.store or table.name,
+        key=(),
+        scope_name=scope_name,
+        scope_column=scope_column,
+        pull=table.pull,
+        allow=None if table.allow is None else tuple(table.allow),
+        columns=None if table.columns is None else tuple(table.columns),
+        writable=None if table.writable is None else tuple(table.writable),
+    )
+
+
+async def _schema_of(connection: Connection, name: str) -> str:
+    found = await fetch(connection, _FIND, name)
+    if not found:
+        raise ValueError(
+            f"the search path has no table {name!r}; for one in another schema, "
+            "give Table(name, schema=...)"
+        )
+    return str(found[0][0])
+
+
+def _with_key(entry: Entry, relation: Relation | None) -> Entry:
+    """Raises `ValueError` unless the table suits its options."""
+    if relation is None:
+        raise ValueError(f"{entry.label} does not exist")
+    entry = replace(entry, key=relation.key)
+    problem = unfitness(entry, relation)
+    if problem is not None:
+        raise ValueError(f"{entry.label} {problem}")
+    existing = [column.name for column in relation.columns]
+    visible = existing if entry.columns is None else entry.columns
+    for name in entry.writable or ():
+        if name not in (*visible, *entry.key, entry.scope_column):
+            raise ValueError(f"{entry.label} shows no column {name!r}, which `writable` names")
+    return entry
+
+
+def _check_distinct(entries: list[Entry]) -> None:
+    for number, entry in enumerate(entries):
+        for earlier in entries[:number]:
+            if _place(earlier) == _place(entry):
+                raise ValueError(f"{entry.label} is named twice")
+            if earlier.store == entry.store:
+                raise _store_is_taken(entry, earlier)
+
+
+def _displaced(
+    entries: list[Entry], installed: list[Entry], relations: dict[tuple[str, str], Relation]
+) -> list[Entry]:
+    """Those that give up their store: a table that is gone, or that is getting another."""
+    claims = {entry.store: entry for entry in entries}
+    places = {_place(entry) for entry in entries}
+    displaced = []
+    for old in installed:
+        claimant = claims.get(old.store)
+        if claimant is None or _place(claimant) == _place(old):
+            continue
+        if _place(old) in relations and _place(old) not in places:
+            raise _store_is_taken(claimant, old)
+        displaced.append(old)
+    return displaced
+
+
+def _store_is_taken(entry: Entry, holder: Entry) -> ValueError:
+    return ValueError(
+        f"the store {entry.store!r} belongs to {holder.label}; give {entry.label} another `store`"
+    )
+
+
+def _place(entry: Entry) -> tuple[str, str]:
+    return entry.schema, entry.name

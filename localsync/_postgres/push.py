@@ -1,0 +1,184 @@
+"""Deciding mutations, each exactly once.
+
+A mutation's effects, or its refusal, commit together with its writer's mark, and nothing is done
+for one that the mark has passed. So any part of a push is safe to repeat, or to run twice at once.
+The answers are read from what was committed, whoever committed it.
+
+When a mutation fails, the server rolls it back and stops. If that refuses it, its refusal is sent
+in its place, with those that follow.
+"""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+import psycopg
+
+from localsync._errors import RemoteBlockedError
+from localsync._postgres.access import WAITING, Access, set_locally
+from localsync._postgres.batch import Planned, Stop, run_batch
+from localsync._postgres.catalog import read_state
+from localsync._postgres.failures import ROLLED_BACK
+from localsync._postgres.plan import permit_all, plan
+from localsync._postgres.pool import Connection, Pool, fetch
+from localsync._postgres.refusals import WITHDRAWN, Refused, read_refusal
+from localsync._postgres.statements import statement
+from localsync._postgres.stores import Stores, read_stores
+from localsync._postgres.verdicts import Verdict, judge
+from localsync._postgres.writers import writer_id
+from localsync._replication.remote import Review
+from localsync._values.mutations import Mutation, Refusal
+
+_MARKS = statement("push/marks")
+_ANSWERS = statement("push/answers")
+_BEGIN = statement("push/begin").format(settings=set_locally(WAITING))
+
+_RACES = 2
+"""How often a refusal that may be a race is tried again."""
+_SMALLEST_BATCH = 4
+
+
+class Push:
+    def __init__(self, pool: Pool, access: Access, mutations: Sequence[Mutation]) -> None:
+        self._pool = pool
+        self._access = access
+        self._mutations = mutations
+        self._wind_up_at = time.monotonic() + pool.timeout / 2
+        """From then on it answers what it has, so that a long push makes progress."""
+        self._has_an_answer = False
+        self._tries: Counter[str] = Counter()
+
+    async def run(self) -> list[Refusal | None]:
+        """A failure after the first mutation ends the answers there. The next push meets it."""
+        try:
+            await self._decide_all()
+        except Exception:
+            if not self._has_an_answer:
+                raise
+        answers = await self._pool.run(self._read_answers)
+        if not answers:
+            raise ConnectionError("PostgreSQL lost what it had just decided")
+        return answers
+
+    async def _decide_all(self) -> None:
+        stores, undecided = await self._pool.run(self._survey)
+        self._has_an_answer = not undecided or undecided[0] is not self._mutations[0]
+        if self._access.review is None:
+            await self._decide_together(stores, undecided)
+            return
+        for mutation in undecided:
+            if self._is_late():
+                return
+            await self._apply([await self._reviewed(stores, mutation, self._access.review)])
+
+    async def _survey(self, connection: Connection) -> tuple[Stores, list[Mutation]]:
+        named = {patch.store for mutation in self._mutations for patch in mutation.patches}
+        state = await read_state(connection, None if self._access.review else named)
+        stores = await read_stores(connection, state.entries, self._access)
+        writers = list({writer_id(mutation.writer) for mutation in self._mutations})
+        marks = dict(await fetch(connection, _MARKS, writers))
+        return stores, [each for each in self._mutations if not _is_decided(each, marks)]
+
+    async def _decide_together(self, stores: Stores, mutations: Sequence[Mutation]) -> None:
+        batch = []
+        try:
+            for mutation in mutations:
+                batch.append(_planned(stores, mutation))
+        except RemoteBlockedError:
+            await self._apply(batch)
+            raise
+        await self._apply(batch)
+
+    async def _reviewed(self, stores: Stores, mutation: Mutation, review: Review) -> Planned:
+        """No connection is held meanwhile, as the review may need one of its own."""
+        if not mutation.patches:
+            return Planned(mutation, refusal=WITHDRAWN)
+        try:
+            puts = permit_all(stores, mutation.patches)
+            verdict = await _ask(review, mutation, self._pool.timeout)
+            if isinstance(verdict, Refusal):
+                return Planned(mutation, refusal=verdict)
+            return Planned(mutation, plan(stores, verdict.patches, puts))
+        except Refused as refused:
+            return Planned(mutation, refusal=refused.refusal)
+
+    async def _apply(self, batch: list[Planned]) -> None:
+        """After a stop it sends little at a time, or many refusals would take quadratic time."""
+        size = len(batch)
+        while batch and not self._is_late():
+            stop = await self._pool.run(partial(self._send, batch, size))
+            size = max(2 * stop.decided, _SMALLEST_BATCH)
+
+    async def _send(self, batch: list[Planned], size: int, connection: Connection) -> Stop:
+        """It takes what is decided out of the batch, and puts in the refusal that comes next."""
+        seconds = max(self._wind_up_at - time.monotonic(), 0.0)
+        stop = await run_batch(self._access, batch[:size], seconds, connection)
+        del batch[: stop.decided]
+        self._has_an_answer |= stop.decided > 0
+        verdict = None if stop.step is None else judge(stop, stop.step, batch[0].steps)
+        if verdict is not None:
+            batch[0] = self._after(verdict, batch[0])
+        elif stop.error is not None:
+            await self._pause_or_raise(stop.error)
+        return stop
+
+    def _after(self, verdict: Verdict, failed: Planned) -> Planned:
+        self._tries[failed.mutation.id] += 1
+        if verdict.may_be_a_race and self._tries[failed.mutation.id] <= _RACES:
+            return failed
+        return Planned(failed.mutation, refusal=verdict.refusal)
+
+    async def _pause_or_raise(self, error: psycopg.Error) -> None:
+        is_a_collision = (error.sqlstate or "").startswith(ROLLED_BACK)
+        if not is_a_collision or time.monotonic() > self._wind_up_at:
+            raise error
+        await asyncio.sleep(random.uniform(0, 0.02))
+
+    async def _read_answers(self, connection: Connection) -> list[Refusal | None]:
+        writers = [writer_id(mutation.writer) for mutation in self._mutations]
+        numbers = [mutation.number for mutation in self._mutations]
+        await connection.execute(_BEGIN)
+        rows = await fetch(connection, _ANSWERS, writers, numbers)
+        await connection.execute("COMMIT")
+        answers = []
+        for is_decided, refusal in rows:
+            if not is_decided:
+                break
+            answers.append(None if refusal is None else read_refusal(refusal))
+        return answers
+
+    def _is_late(self) -> bool:
+        return self._has_an_answer and time.monotonic() > self._wind_up_at
+
+
+def _is_decided(mutation: Mutation, marks: dict[str, int]) -> bool:
+    mark = marks.get(writer_id(mutation.writer))
+    return mark is not None and mutation.number <= mark
+
+
+def _planned(stores: Stores, mutation: Mutation) -> Planned:
+    if not mutation.patches:
+        return Planned(mutation, refusal=WITHDRAWN)
+    try:
+        puts = permit_all(stores, mutation.patches)
+        return Planned(mutation, plan(stores, mutation.patches, puts))
+    except Refused as refused:
+        return Planned(mutation, refusal=refused.refusal)
+
+
+async def _ask(review: Review, mutation: Mutation, timeout: float) -> Mutation | Refusal:
+    try:
+        async with asyncio.timeout(timeout) as deadline:
+            verdict = await review(mutation)
+    except TimeoutError:
+        if deadline.expired():
+            raise TimeoutError(f"review did not return within {timeout:g} seconds") from None
+        raise
+    if verdict is None:
+        return mutation
+    if not isinstance(verdict, Mutation | Refusal):
+        raise TypeError(f"review must return None, a Refusal or a Mutation, not {verdict!r}")
+    return verdict

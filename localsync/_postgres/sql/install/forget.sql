@@ -1,0 +1,1 @@
+DELETE FROM localsync.tables WHERE source = {source};

@@ -1,0 +1,1 @@
+UPDATE localsync.state SET keep = {keep}, next_trim = '-infinity';

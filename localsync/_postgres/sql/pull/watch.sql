@@ -1,0 +1,40 @@
+-- The sources and scopes that were logged since the snapshot $1; the snapshot now; and a text that
+-- changes with the epoch, or with an installed table's options, columns, triggers or policies.
+WITH spans (low, high) AS (
+    SELECT pg_snapshot_xmax($1::pg_snapshot), pg_snapshot_xmax(pg_current_snapshot())
+    UNION ALL
+    -- One that is still open is passed over, as its entries may be many.
+    SELECT xid, (xid::text::numeric + 1)::text::xid8
+    FROM pg_snapshot_xip($1::pg_snapshot) AS xid
+    WHERE pg_visible_in_snapshot(xid, pg_current_snapshot())
+), logged AS (
+    SELECT DISTINCT source, entry.scope
+    FROM localsync.tables, unnest(ARRAY[source, -source]) AS signed (either), spans, LATERAL (
+        SELECT scope FROM localsync.log
+        WHERE log.source = either AND xid >= low AND xid < high
+        ORDER BY xid
+        OFFSET 0
+    ) AS entry
+)
+SELECT
+    (SELECT coalesce(json_agg(json_build_array(source, scope)), '[]') FROM logged),
+    pg_current_snapshot()::text,
+    md5(concat(
+        ARRAY(SELECT token FROM localsync.epochs ORDER BY token),
+        ARRAY(
+            SELECT concat_ws(
+                ' ',
+                tables.xmin,
+                ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = rel.oid ORDER BY attnum),
+                ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = rel.oid ORDER BY oid),
+                ARRAY(SELECT xmin FROM pg_policy WHERE polrelid = rel.oid ORDER BY oid)
+            )
+            FROM localsync.tables, LATERAL (
+                SELECT oid FROM pg_class
+                WHERE relname = tables.name::name
+                    AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = tables.schema::name)
+                LIMIT 1
+            ) AS rel
+            ORDER BY source
+        )
+    ))

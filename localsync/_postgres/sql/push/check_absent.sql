@@ -1,0 +1,4 @@
+PERFORM FROM {table} AS t WHERE {has_key};
+IF FOUND THEN
+    verdict := 'exists';
+END IF;

@@ -1,0 +1,64 @@
+#variable_conflict use_variable
+-- Decides mutations in order, each in a transaction of its own, and stops at the first that fails.
+-- A block returns nothing, so it says where it stopped in a notice.
+DECLARE
+    batch constant jsonb := {batch};
+    give_up_at constant timestamptz := clock_timestamp() + make_interval(secs => {seconds});
+    decided integer := 0;
+    mutation jsonb;
+    steps jsonb;
+    step jsonb;
+    step_number integer;
+    verdict text;
+    differs boolean[];
+    is_inside boolean;
+BEGIN
+    WHILE decided < jsonb_array_length(batch) LOOP
+        mutation := batch -> decided;
+        steps := mutation -> 'steps';
+        step_number := NULL;
+        BEGIN
+            PERFORM {settings};
+
+            -- This locks the mark too: the loop of an earlier try may have outlived its machine.
+            INSERT INTO localsync.writers AS w
+            VALUES ((mutation ->> 'writer')::uuid, (mutation ->> 'number')::int8)
+            ON CONFLICT (writer) DO UPDATE SET number = excluded.number
+            WHERE w.number < excluded.number;
+
+            IF FOUND AND mutation ? 'refusal' THEN
+                INSERT INTO localsync.refusals VALUES (
+                    (mutation ->> 'writer')::uuid,
+                    (mutation ->> 'number')::int8,
+                    decode(mutation ->> 'refusal', 'hex')
+                );
+            ELSIF FOUND THEN
+                step_number := 0;
+                WHILE step_number < jsonb_array_length(steps) LOOP
+                    step := steps -> step_number;
+                    CASE (step ->> 0)::integer
+                        WHEN -1 THEN NULL;
+                        {shapes}
+                    END CASE;
+                    IF verdict IS NOT NULL THEN
+                        RAISE SQLSTATE 'LS001';
+                    END IF;
+                    step_number := step_number + 1;
+                END LOOP;
+                SET CONSTRAINTS ALL IMMEDIATE;  -- or a deferred one would fail outside this block
+            END IF;
+        EXCEPTION WHEN OTHERS OR assert_failure OR query_canceled THEN
+            RAISE INFO USING
+                ERRCODE = 'LS000',
+                MESSAGE = json_build_array(decided, step_number, verdict, differs);
+            IF verdict IS NULL THEN
+                RAISE;
+            END IF;
+            RETURN;
+        END;
+        COMMIT;
+        decided := decided + 1;
+        EXIT WHEN clock_timestamp() > give_up_at;
+    END LOOP;
+    RAISE INFO USING ERRCODE = 'LS000', MESSAGE = json_build_array(decided);
+END

@@ -1,0 +1,1 @@
+PERFORM {values};
