@@ -7,6 +7,7 @@ alike from all of them.
 from contextlib import asynccontextmanager
 
 import psycopg
+import pytest
 from psycopg import sql
 from psycopg.rows import dict_row
 
@@ -17,7 +18,11 @@ KEYS = {"items": "id", "seats": ("hall", "number"), "sales": "id"}
 FIELDS = ("name", "note", "stock", "price", "stamp")
 """Those of every store, besides its key and `shop`."""
 
-KINDS = ["memory"]
+KINDS = [
+    "memory",
+    pytest.param("postgres", marks=pytest.mark.postgres),
+    pytest.param("scoped", marks=pytest.mark.postgres),
+]
 
 _COLUMNS = "shop int NOT NULL, name text, note text, stock bigint, price numeric, stamp bigint"
 _TABLES = f"""
