@@ -60,7 +60,8 @@ localsync.restore_database(name, path, *, directory=None, timeout=None, on_block
 localsync.track_changes(row, edit)
 db.name; db.path; db.version; db.close_reason
 db.collection(name, *, key=None, schema=None, indexes=(), mode='eager', on_write=None)
-db.transaction(fn, *, on_write=None)
+db.transaction(fn, *, on_write=None, meta=None)
+db.replicate(remote, collections, *, merge=None, identity=None, poll=5.0)
 db.refresh(); db.flush(); db.info(); db.backup(path); db.close(); db.wait_closed()
 collection.name; collection.status; collection.error
 collection.get(key, default=None); collection.keys(); collection.values(); collection.items()

@@ -1,9 +1,9 @@
 """The connection that users hold."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast, overload
 
 from localsync._api.awaitables import Deferred
 from localsync._api.collection import Collection
@@ -18,11 +18,16 @@ from localsync._query.expressions import Expr, index_nodes
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState, until_queries_are_current
 from localsync._storage.layout import check_key, check_store_name
+from localsync._values.journal import encode_meta
 from localsync._values.keys import KeyFields, key_fields
 from localsync._values.records import RowCodec
 from localsync._values.redefinition import why_schemas_differ
 from localsync._writes.pending import running
 from localsync._writes.proposal import Handler, check_handler
+
+if TYPE_CHECKING:
+    from localsync._api.replicating import Replicating
+    from localsync._replication.remote import Remote
 
 T = TypeVar("T")
 Mode: TypeAlias = Literal["eager", "on-demand"]
@@ -185,13 +190,20 @@ class Database:
                 on_demand = mode == "on-demand"
                 state = engine.open_collection(codec, on_demand=on_demand, on_write=on_write)
                 stores.add(state, key_assumed=known is None)
+                self._backend.replication.mark(state)
                 self._collections[name] = Collection(engine, state)
             else:
                 _check_agrees(state, fields, schema, None if mode is _EAGER else mode, on_write)
             self._backend.declare_indexes(state, nodes)
             return self._collections[name]
 
-    def transaction(self, fn: Callable[[], T], *, on_write: Handler | None = None) -> Write[T]:
+    def transaction(
+        self,
+        fn: Callable[[], T],
+        *,
+        on_write: Handler | None = None,
+        meta: dict[str, Any] | None = None,
+    ) -> Write[T]:
         """Run a function, with any reads and writes on this connection's collections, as one write.
 
         It is all or nothing, and serializable across processes. Inside, reads and queries see its
@@ -203,15 +215,17 @@ class Database:
                 so it must have no side effects.
             on_write: An `async def` that is given one `Proposal` for the whole transaction. It is
                 needed if `fn` changes a collection that has a handler, which is then not asked.
+            meta: A dict that travels to the server with the mutation, if `fn` changes a replicated
+                store. It can hold what a row can, and is copied now.
 
         Returns:
             A `Write`, which lists the errors that all writes share. Awaiting it gives what `fn`
             returned in its last run, or raises what `fn` raised.
 
         Raises:
-            TypeError: At the call: `fn` is an `async def`, or an argument is no function.
-            ValueError: Through the await: `fn` wrote to a memory collection or through another
-                connection, or it needed an `on_write`.
+            TypeError: At the call: `fn` is an `async def`, or an argument has the wrong type.
+            ValueError: At the call: `meta` cannot be stored. Through the await: `fn` wrote to a
+                memory collection or through another connection, or it needed an `on_write`.
 
         Example:
             ```python
@@ -228,7 +242,56 @@ class Database:
         """
         check_handler(on_write)
         writer = self._engine.writer
-        return Write(writer, writer.transaction(operations.transaction(fn), on_write))
+        body = operations.transaction(fn)
+        return Write(writer, writer.transaction(body, on_write, encode_meta(meta)))
+
+    def replicate(
+        self,
+        remote: "Remote",
+        collections: Iterable[Collection[Any]],
+        *,
+        merge: Mapping[str, Mapping[str, str]] | None = None,
+        identity: str | None = None,
+        poll: float = 5.0,
+    ) -> "Replicating":
+        """Replicate stores through a server. Await the result, or use `async with`.
+
+        It needs no network. The stores stay replicated from now on: each write to them, by any
+        process, is queued in its own commit, and sent while some process has called this. Rows that
+        they hold already are queued as inserts.
+
+        Args:
+            remote: The server, such as a `localsync.postgres.Postgres`. A database has only one.
+            collections: Collections of this connection. Name parents before their children.
+            merge: For each store, the fields on which writes do not conflict: with "add" their
+                differences add up, and with "last" the last to arrive wins. The database remembers
+                it, and None keeps it.
+            identity: Names the user. The database remembers the first, and refuses any other, so
+                that no one's queued work is sent as someone else's.
+            poll: The seconds between pulls, if the remote has no `wait`.
+
+        Returns:
+            An awaitable of the `localsync.replication.Replication`, which is then yours to close.
+
+        Raises:
+            TypeError: At the call: an argument has the wrong type.
+            ValueError: At the call: a collection is not this connection's, or `merge` or `poll` is
+                not allowed. Through the await: the database has another identity, or a store holds
+                a damaged row. Nothing is changed then.
+            ConnectionClosedError: The connection is closed.
+
+        Example:
+            ```python
+            merge = {"orders": {"total": "add"}}
+            async with db.replicate(remote, [orders], merge=merge) as syncing:
+                await orders.put({"id": 1, "total": 5})  # stored here, online or not
+                await syncing.sync()  # and now on the server
+            ```
+        """
+        # Only here, so that a program which does not replicate never loads it.
+        from localsync._api.replicating import replicate
+
+        return replicate(self._backend, self._version, remote, collections, merge, identity, poll)
 
     async def refresh(self) -> None:
         """Make visible all that any process committed before this call.

@@ -1,6 +1,6 @@
 """The lock folder of one database name: what its files are called, and who stands by them.
 
-    mutex, gate, write           never removed: that would let two processes hold one lock
+    mutex, gate, write, leader   never removed: that would let two processes hold one lock
     ticket-<number>-<owner>      a place in the queue; the lowest live number is at its head
     lease-<owner>, bell-<owner>  an open connection, and its doorbell
     marker-<reason>-<owner>      the head of the queue wants the connections closed

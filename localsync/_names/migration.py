@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 from localsync._errors import StorageError
 from localsync._names.steps import Steps, blocking
 from localsync._storage import layout, repair, tables
+from localsync._storage.replicated import membership, summary
 from localsync._values.drafts import Edit
 from localsync._values.editing import apply_edit
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.order import sort_key
-from localsync._values.records import Record, RowCodec, each_row
+from localsync._values.records import Record, RowCodec, each_row, server_owns
 
 T = TypeVar("T")
 
@@ -74,6 +75,7 @@ class Migration:
 
     def _put_many(self, store: str, rows: Iterable[object], key: KeyFields | None) -> Steps[None]:
         existing = yield from self._codec(store)
+        yield from self._run(_refuse_if_replicated, store, "written by an upgrade")
         if key is not None:
             fields = key_fields(key)
         elif existing is not None:
@@ -89,6 +91,7 @@ class Migration:
         codec = yield from self._codec(store)
         if codec is None:
             return
+        yield from self._run(_refuse_if_replicated, store, "transformed")
         after: int | None = None
         while True:
             page = yield from self._run(tables.read_page, store, after, _CHUNK)
@@ -101,11 +104,13 @@ class Migration:
         codec = yield from self._codec(old)
         if codec is None:
             raise ValueError(f"there is no store {old!r} to rename; see `upgrade.stores()`")
+        yield from self._run(_refuse_if_replicated, old, "renamed")
         yield from self._run(layout.rename, old, new)
 
     def _drop_store(self, name: str) -> Steps[None]:
         codec = yield from self._codec(name)
         if codec is not None:
+            yield from self._run(membership.leave, name)
             yield from self._run(layout.drop, name)
 
     def _codec(self, store: str) -> Steps[RowCodec | None]:
@@ -152,6 +157,11 @@ def _edited(codec: RowCodec, records: dict[Key, Record], edit: Edit[Any]) -> dic
         if new is not record:
             changed[key] = new
     return changed
+
+
+def _refuse_if_replicated(sql: sqlite3.Connection, store: str, done: str) -> None:
+    if store in summary.replicated_stores(sql):
+        raise server_owns(store, done)
 
 
 def _in_transaction(sql: sqlite3.Connection, function: Callable[..., T], *args: Any) -> T:

@@ -15,20 +15,22 @@ from localsync._operations.store import Operation, Outcome, Store, no_result
 from localsync._values.codec import Fault, decode
 from localsync._values.drafts import Edit, call_sync, check_edit, check_sync, is_fields
 from localsync._values.editing import apply_edit, freeze_fields
+from localsync._values.journal import Verb
 from localsync._values.keys import Key
 from localsync._values.limits import fault_at
-from localsync._values.records import Record, RowCodec, each_row
+from localsync._values.records import Record, RowCodec, each_row, server_owns
 
 
 def put(codec: RowCodec, row: object, *, overwrite: bool) -> tuple[Key, Operation]:
     key_fields = codec.key
     first_key, record = codec.encode(row)
+    verb: Verb = "put" if overwrite else "insert"
 
     def operation(store: Store) -> Outcome:
         key = first_key if key_fields is codec.key else _key_of(codec, record)
         if not overwrite and store.read(key, guess=True) is not None:
             raise DuplicateKeyError(f"{codec.describe(key)} is taken; use put() to overwrite it")
-        store.write({key: record})
+        store.write(verb, {key: record})
         return partial(codec.read, key, record)
 
     return first_key, operation
@@ -45,9 +47,9 @@ def put_many(codec: RowCodec, rows: Iterable[object]) -> Operation:
 
     def operation(store: Store) -> Outcome:
         if key_fields is codec.key:
-            store.write(dict(zip(keys, records, strict=True)))
+            store.write("put", dict(zip(keys, records, strict=True)))
         else:
-            store.write(_keyed_again(codec, records))
+            store.write("put", _keyed_again(codec, records))
         return no_result
 
     return operation
@@ -55,7 +57,11 @@ def put_many(codec: RowCodec, rows: Iterable[object]) -> Operation:
 
 def update(codec: RowCodec, key: Key, edit: Edit[Any], default: object) -> Operation:
     check_edit(edit)
-    edit = freeze_fields(codec, key, edit) if is_fields(edit) else pin(edit)
+    verb: Verb
+    if is_fields(edit):
+        verb, edit = "update", freeze_fields(codec, key, edit)
+    else:
+        verb, edit = "edit", pin(edit)
     fallback = None if default is None else _default_record(codec, key, default)
 
     def operation(store: Store) -> Outcome:
@@ -67,7 +73,7 @@ def update(codec: RowCodec, key: Key, edit: Edit[Any], default: object) -> Opera
         if record is None:
             raise KeyNotFoundError(f"{codec.describe(key)} has no row; insert it, or pass default=")
         record = apply_edit(codec, key, record, edit)
-        store.write({key: record})
+        store.write(verb, {key: record})
         return partial(codec.read, key, record)
 
     return operation
@@ -80,7 +86,7 @@ def delete(codec: RowCodec, key: Key, *, missing_ok: bool) -> Operation:
             raise KeyNotFoundError(
                 f"{codec.describe(key)} has no row; pass missing_ok=True if that is fine"
             )
-        store.write({key: None})
+        store.write("delete", {key: None})
         return no_result
 
     return operation
@@ -88,6 +94,8 @@ def delete(codec: RowCodec, key: Key, *, missing_ok: bool) -> Operation:
 
 def replacement(codec: RowCodec, rows: Iterable[object]) -> dict[Key, Record]:
     """The whole new content of a store."""
+    if codec.is_replicated:
+        raise server_owns(codec.store, "cleared or replaced")
     records: dict[Key, Record] = {}
     for key, record in map(codec.encode, each_row(rows)):
         if key in records:
@@ -102,7 +110,7 @@ def replace_row_by_row(codec: RowCodec, records: Mapping[Key, Record]) -> Operat
 
     def operation(store: Store) -> Outcome:
         new = records if key_fields is codec.key else _keyed_again(codec, records.values())
-        store.write({**dict.fromkeys(store.scan_keys()), **new})
+        store.write("replace", {**dict.fromkeys(store.scan_keys()), **new})
         return no_result
 
     return operation

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, TypeAlias
 
+from localsync._values.journal import Verb
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
@@ -19,8 +20,8 @@ class Store(Protocol):
 
     def scan_keys(self) -> Iterable[Key]: ...
 
-    def write(self, changes: Mapping[Key, Record | None]) -> None:
-        """Set rows, or with None remove them."""
+    def write(self, verb: Verb, changes: Mapping[Key, Record | None]) -> None:
+        """Set rows, or with None remove them. The verb tells a replicated store what to send."""
 
 
 Outcome: TypeAlias = Callable[[], Any]

@@ -1,15 +1,18 @@
 """Storing a batch of predicted writes, if the predictions still hold."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from localsync._storage import layout, tables
 from localsync._storage.history import origin_of
-from localsync._storage.importing import Import, OutOfNumbers, store_import
+from localsync._storage.importing import Import, store_import
 from localsync._storage.log import head
 from localsync._storage.news import News, Request, read_news
+from localsync._storage.replicated.outbox import Author, Outbox, Ticket
+from localsync._storage.replicated.summary import Summary
+from localsync._values.journal import Journal
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
 
@@ -30,6 +33,8 @@ class Commit(msgspec.Struct, frozen=True):
     stores: Mapping[str, StoreCommit]
     lacks_rows: bool
     """Whether the batch only asks for rows, and cannot be stored as it is."""
+    journals: Sequence[Journal] = ()
+    """One for each of its writes."""
     imported: Import | None = None
 
 
@@ -44,6 +49,9 @@ class Stored(msgspec.Struct, frozen=True):
     """What others did before it."""
     head: int
     """The end of the log after it."""
+    tickets: Sequence[Ticket | None] = ()
+    summary: Summary | None = None
+    """In a replicated file: where each write went, and the summary after them."""
     fault: Exception | None = None
     """What went wrong afterwards, and does not make it any less stored."""
 
@@ -55,8 +63,8 @@ class Refusal(Exception):
         self.error = error
 
 
-def store_batch(sql: sqlite3.Connection, commit: Commit) -> Stale | Stored:
-    """Inside a write transaction, which the caller ends."""
+def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) -> Stale | Stored:
+    """Inside a write transaction, which the caller ends. A replicated file needs an `author`."""
     compared = {name: store.reads for name, store in commit.stores.items()}
     news = read_news(sql, commit.request, compared)
     if commit.lacks_rows:
@@ -64,17 +72,13 @@ def store_batch(sql: sqlite3.Connection, commit: Commit) -> Stale | Stored:
     for name, store in commit.stores.items():
         if is_stale(news, name, store):
             return Stale(news)
-    for name, store in commit.stores.items():
-        if store.definition is not None:
-            _define(sql, name, store.definition)
-            news.catalog = layout.read_catalog(sql)
-        if store.replacement is not None:
-            tables.replace(sql, name, store.replacement)
-        if store.writes:
-            tables.write(sql, name, store.writes)
-    if commit.imported is not None:
-        _import(sql, commit.imported)
-    return Stored(news, head(sql, origin_of(news.head)))
+    outbox = None if author is None else Outbox(sql, author)
+    try:
+        tickets = _write(sql, commit, news, outbox)
+    except ValueError as error:
+        raise Refusal(error) from None
+    summary = None if outbox is None else outbox.summary()
+    return Stored(news, head(sql, origin_of(news.head)), tickets, summary)
 
 
 def is_stale(news: News, name: str, store: StoreCommit) -> bool:
@@ -91,16 +95,21 @@ def is_stale(news: News, name: str, store: StoreCommit) -> bool:
     return any(key in reads and not same(reads[key], now) for key, now in heard.rows.items())
 
 
-def _import(sql: sqlite3.Connection, rows: Import) -> None:
-    _define(sql, rows.store, layout.Store(rows.key))
-    try:
-        store_import(sql, rows)
-    except OutOfNumbers as error:
-        raise Refusal(error) from None
-
-
-def _define(sql: sqlite3.Connection, name: str, definition: layout.Store) -> None:
-    try:
-        layout.define(sql, name, definition)
-    except ValueError as error:
-        raise Refusal(error) from None
+def _write(
+    sql: sqlite3.Connection, commit: Commit, news: News, outbox: Outbox | None
+) -> Sequence[Ticket | None]:
+    """Raises `ValueError` if the file's stores contradict the batch."""
+    for name, store in commit.stores.items():
+        if store.definition is not None:
+            layout.define(sql, name, store.definition)
+            news.catalog = layout.read_catalog(sql)
+        if store.replacement is not None:
+            if outbox is not None:
+                outbox.check_replaceable(name)
+            tables.replace(sql, name, store.replacement)
+        if store.writes:
+            tables.write(sql, name, store.writes)
+    if commit.imported is not None:
+        layout.define(sql, commit.imported.store, layout.Store(commit.imported.key))
+        store_import(sql, commit.imported, outbox)
+    return () if outbox is None else outbox.queue(commit.journals)

@@ -15,6 +15,9 @@ from localsync._platform.ownership import may_write
 
 _LONGEST_WAIT = 1e6  # seconds; SQLite counts milliseconds in 32 bits
 
+OUTBOX_AWARE = "this store is replicated, so only localsync 0.2 or later can write to it"
+"""The name of a function that only our connections have. It is what other writers are told."""
+
 # The bytes on which every connection to a database in WAL mode keeps a shared lock.
 _IN_DATABASE = shield.Bytes(0x40000002, 510)
 _IN_SHARED_MEMORY = shield.Bytes(128, 1)
@@ -53,6 +56,7 @@ def open_sqlite(path: Path, *, wait: float = 0, options: str = "mode=rw") -> Con
     )
     # Another tool can store text that is not UTF-8, and that must not fail a whole read.
     sql.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
+    sql.create_function(OUTBOX_AWARE, 0, lambda: None)
     if not _has_temporary_folder():
         # Not always, since undoing a `clear` or an upgrade's step can take a whole store's size.
         sql.execute("PRAGMA temp_store = MEMORY")

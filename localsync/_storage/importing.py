@@ -13,8 +13,10 @@ import msgspec
 from localsync._storage import tables
 from localsync._storage.logbook import Logged, note
 from localsync._storage.quoting import quote
+from localsync._storage.replicated.outbox import Outbox
 from localsync._storage.stores import count
 from localsync._values.codec import MAX_INT, decode, encode
+from localsync._values.journal import Call, Journal, Verb
 from localsync._values.keys import Key, KeyFields, from_column, to_column
 from localsync._values.records import Record
 
@@ -39,16 +41,22 @@ class Import(msgspec.Struct, frozen=True):
     """Whether the pages' keys count from 1, to be moved up past the store's highest."""
 
 
-class OutOfNumbers(ValueError):
-    """The store's highest key leaves too few whole numbers."""
+def store_import(sql: sqlite3.Connection, rows: Import, outbox: Outbox | None) -> None:
+    """Inside a write transaction, once the store exists. What changes nothing is not written.
 
-
-def store_import(sql: sqlite3.Connection, rows: Import) -> None:
-    """Inside a write transaction, once the store exists. What changes nothing is not written."""
+    Raises `ValueError` if the store cannot take them.
+    """
     if rows.replace:
+        if outbox is not None:
+            outbox.check_replaceable(rows.store)
         _replace(sql, rows)
         return
     for page in _with_final_keys(sql, rows):
+        if outbox is not None and outbox.is_replicated(rows.store):
+            found = tables.read_keys(sql, rows.store, page)
+            # A number that was free here may be taken on the server.
+            verb: Verb = "insert" if rows.numbered else "put"
+            outbox.extend(Journal([Call(rows.store, verb, page, found)]))
         _overwrite(sql, rows.store, page)
         rows.on_page(len(page))
 
@@ -59,7 +67,7 @@ def _with_final_keys(sql: sqlite3.Connection, rows: Import) -> Iterator[Page]:
         yield from rows.pages
         return
     if highest + rows.count > MAX_INT:
-        raise OutOfNumbers(
+        raise ValueError(
             f"store {rows.store!r} has the key {highest}, and the numbers after it would pass "
             "the limit of 64 bits"
         )

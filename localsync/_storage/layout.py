@@ -36,6 +36,7 @@ __all__ = [
     "drop",
     "lacks_only_marks",
     "mark",
+    "raise_format",
     "read_catalog",
     "recorded_format",
     "rename",
@@ -44,7 +45,9 @@ __all__ = [
 ]
 
 APPLICATION_ID = 0x4C53594E  # "LSYN"
-FORMAT = 1
+FORMAT = 2
+_FIRST_FORMAT = 1
+"""A file stays in it, so that release 0.1.0 can share it, until it uses what that would break."""
 
 
 def stored_version(sql: sqlite3.Connection, path: Path) -> int | None:
@@ -97,7 +100,7 @@ def configure(sql: sqlite3.Connection, durability: str) -> None:
 
 def create(sql: sqlite3.Connection) -> None:
     """Make an empty database, inside the caller's transaction."""
-    mark(sql, FORMAT)
+    mark(sql, _FIRST_FORMAT)
     with own_schema_change(sql):
         sql.execute("CREATE TABLE _localsync_meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID")
         create_catalog(sql)
@@ -113,12 +116,18 @@ def mark(sql: sqlite3.Connection, format_: int) -> None:
     sql.execute(f"PRAGMA user_version = {format_}")
 
 
+def raise_format(sql: sqlite3.Connection) -> None:
+    """Inside the transaction that first uses what the first format lacks."""
+    mark(sql, FORMAT)
+    sql.execute("INSERT OR REPLACE INTO _localsync_meta VALUES ('format', ?)", [FORMAT])
+
+
 def recorded_format(sql: sqlite3.Connection) -> int:
     """For a file with a blank header. Each format after the first is also recorded in a table."""
     match sql.execute("SELECT value FROM _localsync_meta WHERE name = 'format'").fetchall():
         case [(int(format_),)]:
             return format_
-    return 1
+    return _FIRST_FORMAT
 
 
 def lacks_only_marks(sql: sqlite3.Connection) -> bool:

@@ -16,6 +16,12 @@ class Logged(IntEnum):
     """Any row of the store may have changed."""
     DEFINE = 4
     """The list of stores changed."""
+    REPLICATION = 5
+    """The summary of replication changed."""
+
+
+NO_STORE = "_"
+"""What an entry names that is about no store. Trimming needs a name."""
 
 
 def create(sql: sqlite3.Connection) -> None:

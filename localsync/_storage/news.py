@@ -12,10 +12,13 @@ import msgspec
 
 from localsync._query.sources import Head
 from localsync._storage import tables
+from localsync._storage.history import origin_of
 from localsync._storage.layout import Catalog, Logged, read_catalog
 from localsync._storage.log import Tail, read_tail
 from localsync._storage.prefilter import Prefilter
 from localsync._storage.quoting import quote
+from localsync._storage.replicated import summary
+from localsync._storage.replicated.summary import Summary
 from localsync._storage.stores import exists, has_table
 from localsync._values.keys import Key, from_column, to_column
 from localsync._values.records import Record, RowCodec
@@ -46,6 +49,8 @@ class Request(msgspec.Struct, frozen=True):
     keys: Mapping[str, Collection[Key]]
     """Rows to read, whether or not they changed."""
     whole: Collection[str]
+    is_replicated: bool = False
+    """Whether the file was, at the cursor."""
 
 
 class StoreNews(msgspec.Struct):
@@ -65,6 +70,8 @@ class News(msgspec.Struct):
     stores: dict[str, StoreNews] = {}
     catalog: Catalog | None = None
     """Given when the list of stores may have changed."""
+    summary: Summary | None = None
+    """Given when a replicated file has changed at all."""
 
 
 def read_news(
@@ -78,6 +85,10 @@ def read_news(
     news = News(request, tail.head)
     if tail.head != request.cursor:
         _add_changes(sql, news, tail)
+        if news.catalog is not None:  # replication may have begun, or a restore have undone it
+            news.summary = summary.read_if_any(sql, origin_of(tail.head))
+        elif request.is_replicated:
+            news.summary = summary.read(sql, origin_of(tail.head))
     for name in (*request.keys, *request.whole):
         news.stores.setdefault(name, StoreNews())
     for name, store in news.stores.items():
@@ -98,7 +109,7 @@ def _add_changes(sql: sqlite3.Connection, news: News, tail: Tail) -> None:
                 news.catalog = read_catalog(sql)
         elif kind == Logged.RESET:
             stores[name] = StoreNews(reset=position)
-        else:
+        elif kind != Logged.REPLICATION:
             if name not in stores:
                 stores[name] = StoreNews()
             stores[name].entries.append((position, kind, from_column(column)))

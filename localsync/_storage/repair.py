@@ -9,18 +9,18 @@ from localsync._storage import logbook, trimming
 from localsync._storage.history import own_schema_change
 from localsync._storage.logbook import Logged
 from localsync._storage.quoting import quote
-from localsync._storage.stores import read_catalog
+from localsync._storage.replicated import parts, summary
+from localsync._storage.stores import has_table, read_catalog
 
 
 def missing_parts(sql: sqlite3.Connection) -> list[tuple[str | None, str]]:
     """The name of each part that a tool dropped, with its store if it has one."""
-    triggers = sql.execute("SELECT tbl_name, name FROM sqlite_master WHERE type = 'trigger'")
-    present = set(triggers)
+    present = _triggers(sql)
     missing: list[tuple[str | None, str]] = [(None, name) for name in trimming.missing_parts(sql)]
     for store in _unlogged_stores(sql):
         wanted = [(store, trigger) for trigger in logbook.trigger_names(store)]
         missing += [part for part in wanted if part not in present]
-    return missing
+    return missing + _missing_guards(sql)
 
 
 def add_missing_parts(sql: sqlite3.Connection) -> list[str]:
@@ -30,6 +30,7 @@ def add_missing_parts(sql: sqlite3.Connection) -> list[str]:
     release can go on using it. A file that lacks nothing is not written to.
     """
     unlogged = _unlogged_stores(sql)
+    unguarded = sorted({store for store, _ in _missing_guards(sql)})
     with own_schema_change(sql):
         if not trimming.is_installed(sql):
             trimming.install(sql)
@@ -38,7 +39,10 @@ def add_missing_parts(sql: sqlite3.Connection) -> list[str]:
             logbook.add_triggers(sql, store)
             logbook.note(sql, Logged.DEFINE, store)
             logbook.note(sql, Logged.RESET, store)  # for whatever went unlogged
-    return unlogged
+        for store in unguarded:
+            parts.add_guards(sql, store)
+            summary.ask_for_load(sql)  # for whatever went past the outbox
+    return sorted({*unlogged, *unguarded})
 
 
 def is_stale_index(error: BaseException) -> bool:
@@ -70,3 +74,14 @@ def rebuild_indexes(
 
 def _unlogged_stores(sql: sqlite3.Connection) -> list[str]:
     return [name for name, store in read_catalog(sql).items() if not store.is_logged]
+
+
+def _missing_guards(sql: sqlite3.Connection) -> list[tuple[str, str]]:
+    stores = sorted(store for store in summary.replicated_stores(sql) if has_table(sql, store))
+    wanted = [(store, trigger) for store in stores for trigger in parts.guard_names(store)]
+    present = _triggers(sql)
+    return [part for part in wanted if part not in present]
+
+
+def _triggers(sql: sqlite3.Connection) -> set[tuple[str, str]]:
+    return set(sql.execute("SELECT tbl_name, name FROM sqlite_master WHERE type = 'trigger'"))

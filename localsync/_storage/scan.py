@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from localsync._storage import tables
 from localsync._storage.log import read_tail
-from localsync._storage.logbook import Logged
+from localsync._storage.logbook import NO_STORE, Logged
 from localsync._storage.quoting import quote
 from localsync._storage.stores import count, read_catalog
 from localsync._values.keys import Key, from_column
@@ -59,7 +59,7 @@ def entries_after(
     tail = read_tail(sql, cursor)
     catalog = read_catalog(sql)
     watched = [name for name in catalog if only in (None, name)]
-    lost = sorted(tail.lost | known.difference(catalog))
+    lost = sorted((tail.lost - {NO_STORE}) | known.difference(catalog))
     resets = [Entry(name, Logged.RESET, None, None) for name in lost if only in (None, name)]
     # A replacement's own RESET comes after an entry for each of its rows, so it adds nothing.
     changes = [

@@ -77,7 +77,7 @@ def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[
     """Each key's row, or None where it has none."""
     found: dict[Key, Record | None] = dict.fromkeys(keys)
     for chunk in chunks(list(map(to_column, found))):
-        found |= records(sql.execute(f"{select(store)} WHERE key IN ({_marks(chunk)})", chunk))
+        found |= records(sql.execute(f"{select(store)} WHERE key IN ({marks(chunk)})", chunk))
     return found
 
 
@@ -91,7 +91,7 @@ def write(sql: sqlite3.Connection, store: str, changes: Mapping[Key, Record | No
         else:
             puts += key if type(key) is int else to_column(key), record.text
     for chunk in chunks(deleted):
-        sql.execute(f"DELETE FROM {quote(store)} WHERE key IN ({_marks(chunk)})", chunk)
+        sql.execute(f"DELETE FROM {quote(store)} WHERE key IN ({marks(chunk)})", chunk)
     for start in range(0, len(puts), 2 * _CHUNK):
         _put(sql, store, puts[start : start + 2 * _CHUNK])
 
@@ -127,7 +127,7 @@ def _holds_just(sql: sqlite3.Connection, store: str, rows: Mapping[Key, Record])
     # Row by row, since the stored rows may be far larger than the new ones.
     for chunk in chunks(rows):
         expected = {to_column(key): rows[key].text for key in chunk}
-        query = f"{select(store)} WHERE key IN ({_marks(chunk)})"
+        query = f"{select(store)} WHERE key IN ({marks(chunk)})"
         with closing(sql.execute(query, list(expected))) as cursor:
             for column, text in cursor:
                 if expected.pop(column) != text:
@@ -143,5 +143,5 @@ def chunks(items: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
         yield chunk
 
 
-def _marks(chunk: Sequence[object]) -> str:
+def marks(chunk: Sequence[object]) -> str:
     return ", ".join("?" * len(chunk))

@@ -6,7 +6,9 @@ from pathlib import Path
 from localsync._errors import StorageError, VersionError, closed_error
 from localsync._log import log
 from localsync._storage import layout, repair
-from localsync._storage.history import schema_version
+from localsync._storage.history import current_origin, schema_version
+from localsync._storage.replicated import summary
+from localsync._storage.replicated.outbox import Author
 
 
 class Upkeep:
@@ -19,6 +21,8 @@ class Upkeep:
         self._version_held_at: int | None = None
         self._whole_at: int | None = None
         """The latest schema versions at which each was found to be so."""
+        self.author: Author | None = None
+        """Whose mutations the connection makes; None if no store is replicated. `mend` sets it."""
 
     def check_version(self, sql: sqlite3.Connection) -> None:
         """Raise if a tool has restored something that is not this version of this database."""
@@ -46,5 +50,15 @@ class Upkeep:
             log.warning("putting back the triggers of the store %r in %r", store, self.name)
         if schema_version(sql) != schema:
             return True
+        self.author = self._author_now(sql)
         self._whole_at = schema
         return False
+
+    def _author_now(self, sql: sqlite3.Connection) -> Author | None:
+        """A store gains triggers as it becomes replicated, so that is a change of the schema."""
+        if not summary.replicated_stores(sql):
+            return None
+        origin = current_origin(sql)
+        if self.author is not None and self.author.origin == origin:
+            return self.author
+        return Author(origin, self._version or 0)

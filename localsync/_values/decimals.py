@@ -60,6 +60,10 @@ def exact_sum(a: int | Decimal, b: int | Decimal) -> int | Decimal:
     return SUMS.add(a, b)
 
 
+def exact_difference(a: int | Decimal, b: int | Decimal) -> int | Decimal:
+    return exact_sum(a, -b if isinstance(b, int) else b.copy_negate())
+
+
 def _comparison(compare: Callable[[Decimal, Any], bool]) -> Callable[[Decimal, Any], bool]:
     def method(self: Decimal, other: Any) -> bool:
         if isinstance(other, float):

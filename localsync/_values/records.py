@@ -31,6 +31,10 @@ from localsync._values.textual import HIDDEN
 Row: TypeAlias = dict[str, Any]
 
 _MEND = "; put a good row in its place, or delete it"
+_MEND_REPLICATED = (
+    "; the store is replicated, so mend the schema, or the row on the server "
+    "(deleting it here would delete it there)"
+)
 
 
 class Record(msgspec.Struct, eq=False, gc=False):
@@ -56,6 +60,14 @@ def each_row(rows: Iterable[object]) -> Iterable[object]:
     if isinstance(rows, Mapping | str | bytes):
         raise TypeError(f"expected an iterable of rows, not a {type(rows).__name__}")
     return rows
+
+
+def server_owns(store: str, done: str) -> ValueError:
+    """The refusal of what would change a replicated store past its outbox."""
+    return ValueError(
+        f"store {store!r} is replicated, so it cannot be {done}; "
+        "put or delete its rows, or make the change on the server"
+    )
 
 
 class Fields(dict[str, Any]):
@@ -105,6 +117,8 @@ class RowCodec:
         self.store = store
         self.key = key
         self.schema = None if schema is None else Schema(schema)
+        self.is_replicated = False
+        """As far as the connection knows. Storage has the last word."""
 
     @property
     def has_textual_fields(self) -> bool:
@@ -151,7 +165,8 @@ class RowCodec:
                 check_key_length(key, self.key)
             return row if self.schema is None else self.schema.load(row)
         except Fault as fault:
-            raise self.error(key, fault, _MEND) from fault.__cause__
+            advice = _MEND_REPLICATED if self.is_replicated else _MEND
+            raise self.error(key, fault, advice) from fault.__cause__
 
     def data(self, key: Key, record: Record) -> dict[str, Any]:
         """The row as queries see it: plain values, with defaults. It is shared; never change it.

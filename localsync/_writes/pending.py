@@ -21,6 +21,7 @@ from typing import Literal, TypeAlias
 
 from localsync._state.collection import AnyHandler, CollectionState
 from localsync._state.publisher import Publisher
+from localsync._storage.replicated.outbox import Ticket
 from localsync._values.keys import Key
 from localsync._values.records import Record
 from localsync._writes.prediction import Prediction, Work
@@ -55,6 +56,8 @@ running = _ThisThread()
 class PendingWrite:
     prediction: Prediction
     """Its latest run."""
+    ticket: Ticket | None = None
+    """Once it is stored, if it wrote to a replicated store."""
 
     def __init__(
         self,

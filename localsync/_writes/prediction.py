@@ -11,6 +11,7 @@ from localsync._operations.store import Outcome, no_result
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._values.editing import is_only_reordered
+from localsync._values.journal import Journal
 from localsync._writes.touch import Touch
 
 Work: TypeAlias = Callable[..., Outcome]
@@ -23,6 +24,7 @@ class Prediction:
         "blind",
         "error",
         "inner",
+        "journal",
         "outcome",
         "run_number",
         "touches",
@@ -32,6 +34,7 @@ class Prediction:
         self._order = order
         self.run_number = run_number
         self.touches: dict[CollectionState, Touch] = {}
+        self.journal = Journal()
         self.blind = False
         self.outcome: Outcome = no_result
         self.error: BaseException | None = None
@@ -41,6 +44,7 @@ class Prediction:
     # While it runs
 
     def run(self, work: Work, owner: CollectionState | None) -> None:
+        self.journal.is_transaction = owner is None
         try:
             self.outcome = work() if owner is None else work(self.touch(owner))
         except BaseException as error:
@@ -59,7 +63,8 @@ class Prediction:
             # A collection that is closing takes no new write, and waits for the reruns of the old.
             if state.close_calls and (self.run_number == 0 or state.status.phase == "closed"):
                 raise state.why_closed()
-            touch = self.touches[state] = Touch(state.rows, self._order, self.run_number)
+            touch = Touch(state.rows, self._order, self.run_number, self.journal.calls)
+            self.touches[state] = touch
             if state.status.phase == "idle":
                 with touch.changing_state():
                     state.start()
@@ -70,6 +75,7 @@ class Prediction:
         """Undo what is written inside if it raises, since the error may be caught."""
         savepoints = {touch: touch.savepoint() for touch in self.touches.values()}
         writes_before = len(self.inner)
+        calls_before = len(self.journal.calls)
         try:
             yield
         except BaseException:
@@ -78,6 +84,7 @@ class Prediction:
                     touch.roll_back(savepoints[touch])
                 else:
                     touch.discard_writes()
+            del self.journal.calls[calls_before:]
             undone = len(self.inner) - writes_before
             self.inner[writes_before:] = [None] * undone
             raise
@@ -96,7 +103,7 @@ class Prediction:
                 if old is None or new is None:
                     continue
                 if is_only_reordered(state.codec, key, old, new):
-                    touch.write({key: old})
+                    touch.change({key: old})
 
     # Its layers
 
@@ -141,5 +148,6 @@ class Prediction:
         return needs
 
     def _discard_writes(self) -> None:
+        self.journal.clear()
         for touch in self.touches.values():
             touch.discard_writes()

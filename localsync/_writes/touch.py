@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from localsync._query.table import Table
 from localsync._state.overlay import Changes, new_mark
 from localsync._state.rows import CollectionRows
+from localsync._values.journal import Call, Verb, fields_alike
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
 
@@ -24,6 +25,7 @@ class Touch:
 
     __slots__ = (
         "_base",
+        "_calls",
         "_key_fields",
         "_may_be_blind",
         "_rows",
@@ -37,8 +39,10 @@ class Touch:
         "writes",
     )
 
-    def __init__(self, rows: CollectionRows, order: int, run: int) -> None:
+    def __init__(self, rows: CollectionRows, order: int, run: int, calls: list[Call]) -> None:
+        """It adds to `calls`, which the run's other touches share."""
         self._rows = rows
+        self._calls = calls
         self._key_fields = rows.view.codec.key
         self._may_be_blind = run < _BLIND_RUNS
         self._undo: list[Changes] | None = None
@@ -93,7 +97,20 @@ class Touch:
     def scan_keys(self) -> Iterable[Key]:
         return self.scan().records
 
-    def write(self, changes: Changes) -> None:
+    def write(self, verb: Verb, changes: Changes) -> None:
+        codec = self._rows.view.codec
+        alike = None
+        if codec.is_replicated and codec.schema is not None:
+            alike = {
+                key: fields_alike(codec, key, old, new)
+                for key, new in changes.items()
+                if new is not None and (old := self.read(key, guess=True)) is not None
+            }
+        self.change(changes)
+        self._calls.append(Call(codec.store, verb, changes, self.reads, alike))
+
+    def change(self, changes: Changes) -> None:
+        """Set rows, with no call to show for it."""
         reads, writes = self.reads, self.writes
         if self._undo is not None:
             self._undo.append({key: self.read(key, guess=True) for key in changes})
@@ -121,7 +138,7 @@ class Touch:
         undo, self._undo = self._undo, None
         assert undo is not None
         while len(undo) > savepoint:
-            self.write(undo.pop())
+            self.change(undo.pop())
         self._undo = undo
 
     def discard_writes(self) -> None:

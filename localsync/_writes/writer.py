@@ -87,16 +87,18 @@ class Writer:
         return self._start(work, state, None, records, overtake=True)
 
     def transaction(
-        self, body: Callable[[], Outcome], handler: Handler | None
+        self, body: Callable[[], Outcome], handler: Handler | None, meta: bytes | None = None
     ) -> PendingWrite | InnerWrite:
         outer = running.write
         if outer is None:
             self._home.check()
             self._closure.check_open()
-            return self._start(body, None, handler)
+            return self._start(body if meta is None else _with_meta(body, meta), None, handler)
         self._check_may_join(outer)
         if handler is not None and handler != outer.handler:
             raise ValueError("a nested transaction joins the outer one; give on_write to that one")
+        if meta is not None and meta != outer.prediction.journal.meta:
+            raise ValueError("a nested transaction joins the outer one; give meta to that one")
         with outer.prediction.savepoint():
             outcome = body()
         return _joined(outer, None, outcome)
@@ -187,6 +189,15 @@ class Writer:
             for write in writes:
                 while not write.is_settled():
                     await write.progress(self._home.loop)
+
+
+def _with_meta(body: Callable[[], Outcome], meta: bytes) -> Callable[[], Outcome]:
+    def run() -> Outcome:
+        assert running.write is not None
+        running.write.prediction.journal.meta = meta
+        return body()
+
+    return run
 
 
 def _joined(outer: PendingWrite, label: object, outcome: Outcome) -> InnerWrite:

@@ -75,7 +75,7 @@ async def eventually(condition):
 def lock_files(folder, prefix="", name="app"):
     """The lock files that belong to a request or a connection, not to the name."""
     locks = folder / ".locks" / name
-    names = set(os.listdir(locks) if locks.exists() else ()) - {"mutex", "gate", "write"}
+    names = set(os.listdir(locks) if locks.exists() else ()) - {"mutex", "gate", "write", "leader"}
     return sorted(name for name in names if name.startswith(prefix))
 
 

@@ -69,8 +69,10 @@ NO_STEPS = {
     rows.CollectionRows.assume_complete,
     overlay.Overlay.__init__,
     cache.Cache.__init__,
-    # It serves the command line, whose connection has no collections.
-    commit._import,
+    # They serve replication, whose own tests put faults in them.
+    handles.Handles.carry_out,
+    handles.Handles._carry_out,
+    transaction.WriteTransaction.carry_out,
     # They are the barrier: a fault before one or after it is outside any.
     publisher.Publisher.__enter__,
     publisher.Publisher.__exit__,

@@ -1,7 +1,7 @@
 """A connection to a database: its parts put together, and its life from opening to closing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from typing import Any, TypeAlias, TypeVar
@@ -13,6 +13,7 @@ from localsync._backends.sqlite.follower import Follower
 from localsync._backends.sqlite.handles import Handles, Reruns
 from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.reads import Reads
+from localsync._backends.sqlite.replicated import KnownReplication
 from localsync._backends.sqlite.selection import SqliteSelection
 from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError
 from localsync._log import log
@@ -43,9 +44,12 @@ class SqliteBackend:
         home = Home(asyncio.get_running_loop(), handles.forks)
         self.engine = Engine(handles.paths.name, home, self, self._commit_soon)
         self.stores = KnownStores(handles.catalog)
-        self._position = Position(handles.head, self.engine.collections, self.stores)
+        collections = self.engine.collections
+        self.replication = KnownReplication(handles.summary, collections)
+        self._position = Position(handles.head, collections, self.stores, self.replication)
         self.reads = Reads(handles, self.engine, self._position)
         self._committer = Committer(handles, self.engine, self._position, self.stores, self.reads)
+        self._companions: set[asyncio.Task[None]] = set()
 
         life = self._live()
         life.send(None)  # into its `try`: a task that is cancelled before it starts runs no code
@@ -130,6 +134,33 @@ class SqliteBackend:
             needs = Needs(whole={state}).unmet()
             await self.refresh(needs, then=lambda: state.happen("ready"))
 
+    # What replication asks of it
+
+    async def carry_out(self, change: Callable[..., T], *args: Any) -> T:
+        """Commit `change(connection, *args)`, and follow it as any other process's commit."""
+        result, is_logged = await self.reads.guarded(
+            lambda: self.handles.carry_out(lambda sql: change(sql, *args))
+        )
+        if is_logged:
+            await self.refresh(Needs(), urgent=True)
+        return result
+
+    async def compute(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that needs no file, but would stall the loop."""
+
+        async def run() -> T:
+            async with self.handles.readers.lend("urgent") as reader:
+                return await reader.run(function, *args)
+
+        return await self.reads.guarded(run)
+
+    def accompany(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start a task that closure cancels, and waits for before it lets go of the files."""
+        task = self.engine.home.spawn(work, Context())
+        self._companions.add(task)
+        task.add_done_callback(self._companions.discard)
+        return task
+
     # What the command line asks of it
 
     def catalog(self) -> Catalog:
@@ -207,6 +238,8 @@ class SqliteBackend:
                 await self._wind_down()
 
     async def _wind_down(self) -> None:
+        for task in self._companions:
+            task.cancel()
         idle = self._committer.idle
         while not idle.is_set():
             try:
@@ -214,6 +247,9 @@ class SqliteBackend:
             except asyncio.CancelledError:  # the loop is ending, and admitted writes still finish
                 self.handles.hurry()
         self.handles.hurry()  # what may still wait for the lock is a repair, which no one needs
+        while self._companions:
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait(self._companions)
         try:
             await self.handles.close()
         except StorageError as error:

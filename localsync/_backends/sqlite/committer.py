@@ -125,7 +125,9 @@ class Committer:
             )
             for state, effect in batch.effects.items()
         }
-        return Commit(self._position.request(flight.needs, again=again), stores, batch.lacks_rows)
+        request = self._position.request(flight.needs, again=again)
+        journals = [write.prediction.journal for write in batch.writes]
+        return Commit(request, stores, batch.lacks_rows, journals)
 
     # What comes back
 
@@ -223,6 +225,8 @@ class Committer:
             self._engine.publisher.report_fault(fault)
 
     def _report(self, flight: _Flight, stored: Stored) -> None:
+        for write, ticket in zip(flight.batch.writes, stored.tickets, strict=False):
+            write.ticket = ticket
         overtaken = self._position.pass_own_commit(stored, flight.batch.replacement)
         self._queue.commit(flight.batch, overtaken=overtaken)
         self._flight = None

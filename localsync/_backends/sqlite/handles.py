@@ -12,6 +12,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+import msgspec
+
 from localsync._backends.sqlite.readers import Lane, Readers
 from localsync._backends.sqlite.worker import Job, Worker
 from localsync._errors import CloseReason, ConnectionClosedError, closed_error
@@ -24,6 +26,7 @@ from localsync._storage import layout, log
 from localsync._storage.commit import Commit, Stale, Stored
 from localsync._storage.connection import snapshot
 from localsync._storage.files import Identity
+from localsync._storage.replicated import summary
 from localsync._storage.transaction import WriteTransaction
 from localsync._storage.upkeep import Upkeep
 
@@ -54,7 +57,8 @@ class Reruns:
 class Handles:
     catalog: layout.Catalog
     head: int
-    """The stores and the end of the log, as they were at opening."""
+    summary: summary.Summary | None
+    """The stores, the end of the log and the summary of replication, as they were at opening."""
     _upkeep: Upkeep
     _transaction: WriteTransaction
 
@@ -90,6 +94,7 @@ class Handles:
         with snapshot(sql):
             self.head = log.head(sql)
             self.catalog = layout.read_catalog(sql)
+            self.summary = summary.read_if_any(sql)
             version = layout.stored_version(sql, self.paths.path)
         self._upkeep = Upkeep(self.paths.name, self.paths.path, version)
         ring = partial(doorbell.ring, self.paths.locks, doorbell.COMMITTED)
@@ -180,6 +185,10 @@ class Handles:
 
         return self.writer.run(self._commit, commit, step="commit", afterwards=keep_lock)
 
+    def carry_out(self, change: Callable[[sqlite3.Connection], T]) -> Job[tuple[T, bool]]:
+        """Commit a change that is no batch. Give its result, and whether it logged anything."""
+        return self.writer.run(self._carry_out, change)
+
     def mend(self, *, indexes: bool = False) -> Job[None]:
         """Put back missing triggers, as each commit does first; and rebuild the `indexes`."""
         return self.writer.run(self._mend, indexes)
@@ -203,8 +212,19 @@ class Handles:
         except ConnectionClosedError:
             raise  # it went into a file that had been removed
         except Exception as fault:
-            return Stored(result.news, result.head, fault)
+            return msgspec.structs.replace(result, fault=fault)
         return result
+
+    def _carry_out(self, change: Callable[[sqlite3.Connection], T]) -> tuple[T, bool]:
+        try:
+            self._transaction.begin(self._check_intact)
+            result, is_logged = self._transaction.carry_out(change)
+            self._check_intact(database_only=True)
+        finally:
+            self._transaction.abort()
+        if is_logged:
+            doorbell.ring(self.paths.locks, doorbell.COMMITTED, but=self.bell)
+        return result, is_logged
 
     def _mend(self, indexes: bool) -> None:
         try:

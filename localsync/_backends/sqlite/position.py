@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from localsync._backends.sqlite.catalog import KnownStores
 from localsync._backends.sqlite.ordering import StoreUpdate, is_commit_overtaken, weigh
+from localsync._backends.sqlite.replicated import KnownReplication
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._storage.commit import Stored
@@ -20,11 +21,16 @@ _MOST_FILTERS = 16  # each costs a statement, so beyond this it is cheaper to re
 
 class Position:
     def __init__(
-        self, cursor: int, collections: Mapping[str, CollectionState], stores: KnownStores
+        self,
+        cursor: int,
+        collections: Mapping[str, CollectionState],
+        stores: KnownStores,
+        replication: KnownReplication,
     ) -> None:
         self.cursor = cursor
         self._collections = collections
         self._stores = stores
+        self._replication = replication
         self._moved: asyncio.Event | None = None
 
     async def until_moved_from(self, position: int) -> None:
@@ -48,7 +54,8 @@ class Position:
         if again:
             interests = {name: Interest(interest.eager) for name, interest in interests.items()}
         keys = {state.name: keys for state, keys in needs.keys.items()}
-        return Request(self.cursor, interests, keys, [state.name for state in needs.whole])
+        whole = [state.name for state in needs.whole]
+        return Request(self.cursor, interests, keys, whole, self._replication.summary is not None)
 
     def apply(self, news: News, needs: Needs) -> bool:
         """Inside an event: take in what `ordering` allows. False if it must be asked for again."""
@@ -57,6 +64,8 @@ class Position:
         if update is None:
             return False
         self._adopt_catalog(news, update.cursor)
+        if update.cursor != self.cursor:
+            self._replication.adopt(news.summary)
         for name, store in update.stores.items():
             _apply_changes(self._collections[name], store)
         self._move_to(update.cursor)
@@ -94,6 +103,8 @@ class Position:
             state.happen("ready")
         if self.cursor == stored.news.head:
             self._move_to(stored.head)
+            if stored.summary is not None:
+                self._replication.adopt(stored.summary)
         return overtaken
 
     def _adopt_catalog(self, news: News, next_cursor: int) -> None:

@@ -1,0 +1,292 @@
+"""The one process that talks to the remote.
+
+A round pushes all that the outbox held when it began, and then pulls to the last page. A pull after
+each batch would make a long outbox quadratic. Answers are kept in memory until that page's commit
+applies them: if the process dies first, the next leader pushes again and gets the same answers.
+
+A push and a pull never overlap. A page might or might not include a push that ran beside it.
+"""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from localsync._backends.sqlite.backend import SqliteBackend
+from localsync._errors import LockTimeoutError, StorageError
+from localsync._log import log
+from localsync._replication.line import Failure, Line
+from localsync._replication.pages import pack_page
+from localsync._replication.redaction import describe_safely
+from localsync._replication.remote import Page, Pull
+from localsync._replication.schedule import Schedule, backoff
+from localsync._state.backend import Needs
+from localsync._storage.replicated import incoming, mutations, settling, summary
+from localsync._storage.replicated.incoming import PackedPage
+from localsync._storage.replicated.progress import Progress, Superseded, read_progress
+from localsync._storage.replicated.rejections import pack_refusal
+from localsync._storage.replicated.summary import Condition, Summary
+
+T = TypeVar("T")
+
+IDLE_COMMIT_SECONDS = 60.0
+"""How long a cursor that brought nothing stays in memory alone."""
+
+_SHORTEST_FRUITLESS_WAIT = 0.02  # seconds; or a `wait` that never waits would take a whole CPU
+
+
+async def lead(backend: SqliteBackend, line: Line, version: int, poll: float) -> None:
+    """Until it is cancelled, or the connection closes."""
+    failures = 0
+    while True:
+        try:
+            try:
+                progress = await backend.reads.read(read_progress, lane="urgent")
+            finally:
+                await backend.refresh(Needs(), urgent=True)  # no summary may be older than that
+            await Leader(backend, line, progress, version, poll).run()
+        except Superseded:
+            failures = 0
+        except (StorageError, LockTimeoutError) as error:
+            failures += 1
+            log.warning("replication cannot use the database, and will try again: %s", error)
+            with suppress(StorageError, LockTimeoutError):
+                condition = Condition("offline", describe_safely(error, ()))
+                await backend.carry_out(summary.report, condition)
+            await _until_asked(backend, backoff(failures))
+
+
+async def _until_asked(backend: SqliteBackend, seconds: float) -> None:
+    """Or for so long."""
+    then, asked = backend.replication.summary, asyncio.Event()
+
+    def hear(now: Summary | None) -> None:
+        if now is None or then is None or now.asked != then.asked:
+            asked.set()
+
+    unsubscribe = backend.replication.listeners.add(hear)
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asked.wait()
+    finally:
+        unsubscribe()
+
+
+class Leader:
+    """All that it keeps in memory follows from one `Progress`, and is dropped if that is superseded
+    or a commit fails."""
+
+    def __init__(
+        self, backend: SqliteBackend, line: Line, start: Progress, version: int, poll: float
+    ) -> None:
+        self._backend = backend
+        self._loop = backend.engine.home.loop
+        self._line = line
+        self._start = start
+        self._version = version
+        self._schedule = Schedule(math.inf if line.can_wait else poll)
+        self._woken = asyncio.Event()
+
+        self._asked = start.summary.asked
+        """The last request for a round that it has heard."""
+        self._pushed_for = start.summary.served
+        """The last for which all was pushed."""
+        self._answered = start.summary.settled
+        self._refusals: dict[int, bytes] = {}
+        self._warnings: list[str] = []
+        """One for each of those, to be logged once it is a fact here."""
+
+        self._cursor = start.cursor
+        self._covered = start.covered
+        self._is_partial = start.is_partial
+        self._settled_at = -math.inf
+        self._pulled_nothing = False
+        self._waiting: asyncio.Task[None] | None = None
+        self._failed_waits = 0
+
+    async def run(self) -> None:
+        """It ends only by raising."""
+        unsubscribe = self._backend.replication.listeners.add(lambda _: self._woken.set())
+        try:
+            while True:
+                self._woken.clear()
+                await self._step()
+        finally:
+            unsubscribe()
+            await self._stop_waiting()
+
+    async def _step(self) -> None:
+        now = self._summary()
+        if now.asked != self._asked:
+            self._asked = now.asked
+            self._schedule.asked()
+        has_unsent = now.last > self._answered
+        if not has_unsent:
+            self._pushed_for = now.asked
+        step = self._schedule.next_step(self._loop.time(), has_unsent=has_unsent)
+        if step == "push":
+            await self._push_all(now)
+        elif step == "pull":
+            await self._pull()
+        else:
+            await self._rest_until(step)
+            return
+        await self._report()
+
+    def _summary(self) -> Summary:
+        return self._start.check(self._backend.replication.summary)
+
+    async def _report(self) -> None:
+        condition = self._schedule.condition
+        if condition != self._summary().condition:
+            if condition.error is not None:
+                log.warning("replication is %s: %s", condition.state, condition.error)
+            await self._backend.carry_out(summary.report, condition)
+
+    # Pushing
+
+    async def _push_all(self, began: Summary) -> None:
+        try:
+            while self._answered < began.last:
+                await self._push_some()
+                self._schedule.pushed()
+                self._summary()
+        except Failure as failure:
+            self._schedule.push_failed(self._loop.time(), failure.condition)
+        else:
+            self._pushed_for = began.asked
+
+    async def _push_some(self) -> None:
+        batch = await self._backend.reads.read(
+            mutations.to_send, self._start, self._answered, self._schedule.batch, lane="urgent"
+        )
+        answers = await self._line.push(batch)
+        for mutation, refusal in zip(batch, answers, strict=False):
+            if refusal is not None:
+                self._refusals[mutation.number] = pack_refusal(refusal)
+                self._warnings.append(
+                    f"the server rejected the write {mutation.id}, which is undone and kept in "
+                    f"rejections(): {refusal.code!r:.100}, {refusal.message!r:.1000}"
+                )
+            self._answered = mutation.number
+
+    # Pulling
+
+    async def _pull(self) -> None:
+        """To the last page, unless something is to be pushed first."""
+        await self._stop_waiting()
+        now = self._summary()
+        writers: tuple[str, ...] = ()
+        if now.last > now.settled:
+            writers = await self._backend.reads.read(mutations.writers, lane="urgent")
+        try:
+            await self._pull_pages(writers)
+        except Failure as failure:
+            self._schedule.pull_failed(self._loop.time(), failure.condition)
+
+    async def _pull_pages(self, writers: tuple[str, ...]) -> None:
+        request = self._request(self._cursor, writers)
+        page = await self._line.pull(request)
+        while page.more:
+            self._schedule.pulled(self._loop.time(), more=True)
+            has_unsent = self._summary().last > self._answered
+            if self._schedule.next_step(self._loop.time(), has_unsent=has_unsent) == "push":
+                await self._set_aside(request, page)
+                return
+            following = self._request(page.cursor, writers)
+            async with self._meanwhile(self._line.pull(following)) as fetching:
+                await self._set_aside(request, page)
+                await self._report()
+                request, page = following, await fetching
+        await self._finish(request, page)
+
+    async def _set_aside(self, request: Pull, page: Page) -> None:
+        packed = await self._pack(request, page)
+        await self._backend.carry_out(incoming.add_page, self._start, packed)
+        self._cursor = page.cursor
+        self._is_partial = True
+
+    async def _finish(self, request: Pull, page: Page) -> None:
+        packed = await self._pack(request, page)
+        self._schedule.pulled(self._loop.time(), more=False)
+        outcomes = settling.Outcomes(self._answered, self._refusals, self._pushed_for)
+        self._pulled_nothing = not await self._has_news(packed, outcomes)
+        if not self._pulled_nothing or self._loop.time() - self._settled_at >= IDLE_COMMIT_SECONDS:
+            self._covered = await self._backend.carry_out(
+                settling.settle, self._start, packed, outcomes, self._schedule.condition
+            )
+            self._settled_at = self._loop.time()
+            self._is_partial = False
+            for warning in self._warnings:
+                log.warning("%s", warning)
+            self._refusals, self._warnings = {}, []
+        self._cursor = page.cursor
+        if self._line.can_wait:
+            self._waiting = self._backend.engine.home.spawn(self._wait_for_news())
+
+    async def _has_news(self, page: PackedPage, outcomes: settling.Outcomes) -> bool:
+        now = self._summary()
+        if page.values or page.reset or self._is_partial:
+            return True
+        if self._schedule.condition != now.condition:
+            return True
+        if (outcomes.answered, outcomes.served) != (now.settled, now.served):
+            return True
+        if not page.decided:  # the outbox was empty
+            return False
+        covered = await self._backend.reads.read(
+            settling.covered_by, outcomes.answered, page.decided, lane="urgent"
+        )
+        return covered != self._covered
+
+    def _request(self, cursor: Any, writers: tuple[str, ...] = ()) -> Pull:
+        stores = dict(self._start.stores)
+        return Pull(stores=stores, cursor=cursor, writers=writers, version=self._version)
+
+    async def _pack(self, request: Pull, page: Page) -> PackedPage:
+        return await self._backend.compute(pack_page, request, page)
+
+    @asynccontextmanager
+    async def _meanwhile(self, work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task[T]]:
+        task = asyncio.Task(work, loop=self._loop)
+        try:
+            yield task
+        finally:
+            await _cancel(task)
+
+    # Waiting
+
+    async def _rest_until(self, when: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(None if when == math.inf else when):
+                await self._woken.wait()
+
+    async def _wait_for_news(self) -> None:
+        """A wait that fails says nothing of the state. The pull that follows it does."""
+        earliest = self._loop.time() + (_SHORTEST_FRUITLESS_WAIT if self._pulled_nothing else 0)
+        try:
+            await self._line.wait(self._request(self._cursor))
+        except Failure:
+            self._failed_waits += 1
+            earliest = self._loop.time() + backoff(self._failed_waits)
+        else:
+            self._failed_waits = 0
+        await asyncio.sleep(earliest - self._loop.time())
+        self._schedule.news_may_wait()
+        self._woken.set()
+
+    async def _stop_waiting(self) -> None:
+        if self._waiting is not None:
+            await _cancel(self._waiting)
+            self._waiting = None
+
+
+async def _cancel(task: asyncio.Task[Any]) -> None:
+    """Wait for its end, and drop its outcome."""
+    if not task.done():
+        task.cancel()
+        await asyncio.wait([task])
+    if not task.cancelled():
+        task.exception()

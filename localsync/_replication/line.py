@@ -1,0 +1,83 @@
+"""The calls to a remote. It is the user's code, so whatever it raises or returns is looked at."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from localsync._errors import RemoteBlockedError
+from localsync._replication.redaction import describe_safely
+from localsync._replication.remote import Page, Pull, Remote
+from localsync._storage.replicated.rejections import pack_refusal
+from localsync._storage.replicated.summary import Condition
+from localsync._values.mutations import Mutation, Refusal
+
+T = TypeVar("T")
+
+
+class Failure(Exception):
+    """A call got no answer. It decides nothing."""
+
+    def __init__(self, error: BaseException, writers: Sequence[str] = ()) -> None:
+        text = describe_safely(error, writers)
+        is_blocked = isinstance(error, RemoteBlockedError)
+        self.condition = Condition("blocked" if is_blocked else "offline", text)
+
+
+def check_remote(remote: object) -> None:
+    if not all(callable(getattr(remote, name, None)) for name in ("push", "pull")):
+        raise TypeError(
+            f"remote must have the methods push and pull, which {type(remote).__name__} lacks; "
+            "for an address, give Postgres(address)"
+        )
+
+
+class Line:
+    """Its methods raise only `Failure`."""
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self._wait: Callable[[Pull], Awaitable[object]] | None = getattr(remote, "wait", None)
+        self.can_wait = self._wait is not None
+
+    async def push(self, mutations: Sequence[Mutation]) -> list[Refusal | None]:
+        async def call() -> list[Refusal | None]:
+            answers = list(await self._remote.push(list(mutations)))
+            if not 0 < len(answers) <= len(mutations):
+                raise TypeError(f"push gave {len(answers)} answers to {len(mutations)} mutations")
+            for answer in answers:
+                if isinstance(answer, Refusal):
+                    pack_refusal(answer)  # only to see that it can be
+                elif answer is not None:
+                    raise TypeError(f"push gave a {type(answer).__name__}, not None or a Refusal")
+            return answers
+
+        return await _answer_to(call, [mutation.writer for mutation in mutations])
+
+    async def pull(self, request: Pull) -> Page:
+        async def call() -> Page:
+            page = await self._remote.pull(request)
+            if not isinstance(page, Page):
+                raise TypeError(f"pull gave a {type(page).__name__}, and not a Page")
+            return page
+
+        return await _answer_to(call, list(request.writers))
+
+    async def wait(self, request: Pull) -> None:
+        wait = self._wait
+        assert wait is not None
+        await _answer_to(lambda: wait(request), [])
+
+
+async def _answer_to(call: Callable[[], Awaitable[T]], writers: Sequence[str]) -> T:
+    task = asyncio.current_task()
+    assert task is not None
+    try:
+        answer = await call()
+    except (Exception, asyncio.CancelledError) as error:
+        # A remote may let out a cancellation of its own, or turn ours into something else.
+        if not task.cancelling():
+            raise Failure(error, writers) from None
+        raise asyncio.CancelledError from None
+    if task.cancelling():
+        raise asyncio.CancelledError
+    return answer

@@ -1,0 +1,112 @@
+"""Making stores replicated, and ending that for one. Each works in the caller's transaction."""
+
+import sqlite3
+from collections.abc import Sequence
+
+import msgspec
+
+from localsync._storage import layout, logbook, tables
+from localsync._storage.history import current_origin, own_schema_change
+from localsync._storage.logbook import Logged
+from localsync._storage.replicated import parts, summary
+from localsync._storage.replicated.outbox import Author, Outbox
+from localsync._values.codec import encode
+from localsync._values.journal import Call, Journal
+from localsync._values.patching import Merges
+from localsync._values.records import RowCodec
+
+_PAGE_ROWS = 1000
+
+
+class Membership(msgspec.Struct, frozen=True):
+    """What a program asks for."""
+
+    stores: Sequence[str]
+    """They exist. Their rows are queued in this order, so that parents can precede children."""
+    merges: Merges | None
+    identity: bytes | None
+    version: int
+
+
+def join(sql: sqlite3.Connection, asked: Membership) -> summary.Summary:
+    """Raises `ValueError` if the file contradicts it. If all is so already, nothing is written."""
+    if not parts.exist(sql):
+        _create(sql)
+    before = summary.read(sql)
+    if asked.identity is not None and before.identity not in (None, asked.identity):
+        raise ValueError(
+            "this database replicates under another identity, and may hold that user's unsent "
+            "writes; give each user a database of their own"
+        )
+    identity = before.identity or asked.identity
+    merges = _merges(before.merges, asked)
+    if (identity, merges) != (before.identity, before.merges):
+        summary.change(sql, identity=identity, merges=encode(merges))
+
+    added = [store for store in asked.stores if store not in before.merges]
+    for store in added:
+        with own_schema_change(sql):
+            parts.add_guards(sql, store)
+        logbook.note(sql, Logged.DEFINE, store)
+    if added:
+        summary.change(sql, first_load=summary.ask_for_load(sql))
+        _queue_rows(sql, added, Author(current_origin(sql), asked.version))
+    return summary.read(sql)
+
+
+def still_holds(asked: Membership, now: summary.Summary) -> bool:
+    """After `join`, only a tool's restore of another file can make it false."""
+    is_same_user = asked.identity in (None, now.identity)
+    return is_same_user and all(store in now.merges for store in asked.stores)
+
+
+def leave(sql: sqlite3.Connection, store: str) -> None:
+    """For a store that is being dropped, replicated or not."""
+    if store not in summary.replicated_stores(sql):
+        return
+    [(unsent,)] = sql.execute(
+        "SELECT count(DISTINCT number) FROM _localsync_patches WHERE store = ?", [store]
+    )
+    if unsent:
+        raise ValueError(
+            f"store {store!r} has unsent writes ({unsent}), so it cannot be dropped; "
+            "let the old version send them, or drop it in a later one"
+        )
+    merges = {name: merge for name, merge in summary.read(sql).merges.items() if name != store}
+    summary.change(sql, merges=encode(merges))
+    summary.ask_for_load(sql)
+
+
+def _create(sql: sqlite3.Connection) -> None:
+    layout.raise_format(sql)
+    with own_schema_change(sql):
+        parts.create(sql)
+
+
+def _merges(stored: Merges, asked: Membership) -> Merges:
+    """Another process may have named other stores, whose merges stay."""
+    merges = {**stored}
+    for store in asked.stores:
+        if asked.merges is not None or store not in merges:
+            merges[store] = {}
+    merges.update(asked.merges or {})
+    if not merges:
+        raise ValueError("no store of this database is replicated yet; name at least one")
+    return merges
+
+
+def _queue_rows(sql: sqlite3.Connection, stores: Sequence[str], author: Author) -> None:
+    """Each as an insert of its own, so that one which the server refuses takes no other along."""
+    outbox = Outbox(sql, author)
+    catalog = layout.read_catalog(sql)
+    for store in stores:
+        codec = RowCodec(store, catalog[store].key)
+        position = None
+        while page := tables.read_page(sql, store, position, _PAGE_ROWS):
+            position, records = page
+            absent = dict.fromkeys(records)
+            journals = []
+            for key, record in records.items():
+                codec.read(key, record)  # a damaged row cannot be sent, and the load would drop it
+                journals.append(Journal([Call(store, "insert", {key: record}, absent)]))
+            outbox.queue(journals)

@@ -1,0 +1,184 @@
+"""Queueing writes for the server, inside the transaction that stores them."""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from localsync._storage import tables
+from localsync._storage.replicated import parts, rejections, summary
+from localsync._storage.replicated.inserting import insert_rows
+from localsync._values.journal import Journal
+from localsync._values.keys import Key, from_column, to_column
+from localsync._values.packing import PackedPatch
+from localsync._values.patching import RowId, patches_of
+from localsync._values.records import Record, server_owns
+
+_ADD_MUTATIONS = f"INSERT INTO _localsync_outbox ({parts.MUTATION_COLUMNS}) VALUES {{}}"
+_ADD_PATCHES = f"INSERT INTO _localsync_patches ({parts.PATCH_COLUMNS}) VALUES {{}}"
+# A row with no patch yet is the server's, so its first one saves it.
+_ADD_BASES = """
+INSERT INTO _localsync_base (store, key, last, inserted, value, shown) VALUES {}
+ON CONFLICT (store, key) DO UPDATE SET
+  last = excluded.last,
+  inserted = coalesce(excluded.inserted, inserted),
+  shown = coalesce(excluded.shown, shown)"""
+
+
+class Author(msgspec.Struct, frozen=True):
+    """Whose mutations they are: one connection's, within one history of its file.
+
+    A server keeps the highest number that it has decided for each writer. A copied or restored file
+    gives numbers out again, but never under the same writer.
+    """
+
+    origin: int
+    version: int
+    writer: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
+
+
+class Ticket(msgspec.Struct, frozen=True):
+    """Where a write to a replicated store went."""
+
+    author: Author
+    number: int | None
+    """None if there was nothing to send."""
+
+
+class Outbox:
+    """For one transaction. Its methods raise `ValueError` for a write that cannot be queued."""
+
+    def __init__(self, sql: sqlite3.Connection, author: Author) -> None:
+        self._sql = sql
+        self._author = author
+        self._before = summary.read(sql, author.origin)
+        self._merges = self._before.merges
+        self._last = self._before.last
+        self._resent = 0
+        self._places = 0
+        """How many patches the last mutation has."""
+        self._patched: set[RowId] = set()
+        self._inserted: set[RowId] = set()
+        """Of the rows that are being written, those with an undecided patch, and insert."""
+        self._mutations: list[Any] = []
+        self._patches: list[Any] = []
+        self._bases: list[Any] = []
+
+    def summary(self) -> summary.Summary:
+        """With all that was queued."""
+        rejected = self._before.rejected - self._resent
+        return msgspec.structs.replace(self._before, last=self._last, rejected=rejected)
+
+    def is_replicated(self, store: str) -> bool:
+        return store in self._merges
+
+    def check_replaceable(self, store: str) -> None:
+        if store in self._merges:
+            raise server_owns(store, "cleared or replaced")
+
+    def queue(self, journals: Sequence[Journal]) -> list[Ticket | None]:
+        """A mutation for each. There is no ticket for one that wrote to no replicated store."""
+        self._look_up(journals)
+        tickets = [self._queue(journal) for journal in journals]
+        self._flush()
+        return tickets
+
+    def extend(self, journal: Journal) -> None:
+        """Queue part of a write that is too large for memory. All the parts are one mutation."""
+        self._look_up([journal])
+        patches = patches_of(journal, self._merges, self._inserted)
+        if patches and self._last == self._before.last:
+            self._begin_mutation(journal)
+        self._add_patches(journal, patches)
+        self._flush()
+
+    def _queue(self, journal: Journal) -> Ticket | None:
+        is_concerned = False
+        for call in journal.calls:
+            is_concerned |= call.store in self._merges
+            if call.verb == "replace":
+                self.check_replaceable(call.store)
+        if journal.resend is not None:
+            patches = self._take_rejected(journal)
+        elif is_concerned:
+            patches = patches_of(journal, self._merges, self._inserted)
+        else:
+            return None
+        if not patches:
+            return Ticket(self._author, None)
+        self._begin_mutation(journal)
+        self._add_patches(journal, patches)
+        return Ticket(self._author, self._last)
+
+    def _take_rejected(self, journal: Journal) -> Sequence[PackedPatch]:
+        resend = journal.resend
+        assert resend is not None
+        for patch in resend.patches:
+            if patch.store not in self._merges:
+                raise ValueError(
+                    f"store {patch.store!r} is no longer replicated; dismiss the write"
+                )
+        if not rejections.let_go(self._sql, resend.writer, resend.number):
+            raise ValueError("this rejection was retried or dismissed already")
+        self._resent += 1
+        return resend.patches
+
+    def _begin_mutation(self, journal: Journal) -> None:
+        self._last += 1
+        self._places = 0
+        author = self._author
+        version = author.version if journal.resend is None else journal.resend.version
+        self._mutations += self._last, author.writer, time.time(), version, journal.meta
+
+    def _add_patches(self, journal: Journal, patches: Iterable[PackedPatch]) -> None:
+        found: dict[str, Mapping[Key, Record | None]]
+        found = {call.store: call.found for call in journal.calls}
+        number = self._last
+        for patch in patches:
+            store, key, kind = patch.store, patch.key, patch.kind
+            row_id = store, key
+            column = to_column(key)
+            self._places += 1
+            self._patches += number, self._places, store, column, kind, int(patch.checked)
+            self._patches += patch.set, patch.add, patch.expect
+
+            old = found[store][key]
+            value = None if old is None else old.text
+            shown = value if kind == "delete" and row_id in self._patched else None
+            self._bases += store, column, number, number if kind == "insert" else None, value, shown
+            self._patched.add(row_id)
+            if kind == "insert":
+                self._inserted.add(row_id)
+
+    def _look_up(self, journals: Iterable[Journal]) -> None:
+        """What the outbox holds for the rows that these writes found."""
+        self._patched.clear()
+        self._inserted.clear()
+        wanted: dict[str, list[Key]] = {store: [] for store in self._merges}
+        for journal in journals:
+            for call in journal.calls:
+                if call.store in wanted:
+                    found = call.found
+                    wanted[call.store] += [key for key in call.changes if found[key] is not None]
+        for store, keys in wanted.items():
+            for chunk in tables.chunks(map(to_column, keys)):
+                self._look_up_keys(store, chunk)
+
+    def _look_up_keys(self, store: str, columns: list[Any]) -> None:
+        query = f"""SELECT key, inserted > ? FROM _localsync_base
+            WHERE store = ? AND key IN ({tables.marks(columns)})"""
+        for column, is_inserted in self._sql.execute(
+            query, [self._before.settled, store, *columns]
+        ):
+            self._patched.add((store, from_column(column)))
+            if is_inserted:
+                self._inserted.add((store, from_column(column)))
+
+    def _flush(self) -> None:
+        insert_rows(self._sql, _ADD_MUTATIONS, 5, self._mutations)
+        insert_rows(self._sql, _ADD_PATCHES, 9, self._patches)
+        insert_rows(self._sql, _ADD_BASES, 6, self._bases)
+        self._mutations, self._patches, self._bases = [], [], []

@@ -1,0 +1,128 @@
+"""The writes that the server refused."""
+
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from localsync._storage import tables
+from localsync._storage.replicated import parts, summary
+from localsync._storage.replicated.mutations import mutation_from, patch_from
+from localsync._values.codec import decode, encode, is_storable
+from localsync._values.keys import from_column
+from localsync._values.mutations import Mutation, Refusal
+
+_LONGEST_MESSAGE = 10_000
+
+_READ = f"SELECT rejected_at, refusal, {parts.MUTATION_COLUMNS} FROM _localsync_rejections"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rejection:
+    """A write that the server refused. It is kept until it is retried or dismissed.
+
+    Attributes:
+        mutation: The write, with its patches, even if it was withdrawn.
+        refusal: The server's reason.
+        at: When this machine learnt of it.
+        rows: By store and key, each whole row as this machine last showed it with the write, as a
+            dict. A row that the write deleted is left out.
+    """
+
+    mutation: Mutation
+    refusal: Refusal
+    at: datetime
+    rows: Mapping[str, Mapping[Any, dict[str, Any]]]
+
+
+def pack_refusal(refusal: Refusal) -> bytes:
+    """It may come from a user's `review`, and nothing in it may keep it from being stored."""
+    return encode(
+        {
+            "code": str(refusal.code)[:_LONGEST_MESSAGE],
+            "message": str(refusal.message)[:_LONGEST_MESSAGE],
+            "store": None if refusal.store is None else str(refusal.store),
+            "key": refusal.key if is_storable([refusal.key]) else None,
+            "fields": tuple(map(str, refusal.fields)),
+        }
+    )
+
+
+def keep(sql: sqlite3.Connection, number: int, refusal: bytes, *, is_laid: bool) -> None:
+    """Copy a mutation from the outbox, before its effect leaves the rows, if it still `is_laid`."""
+    sql.execute(
+        f"""INSERT INTO _localsync_rejections ({parts.MUTATION_COLUMNS}, rejected_at, refusal)
+        SELECT {parts.MUTATION_COLUMNS}, ?, ? FROM _localsync_outbox WHERE number = ?""",
+        [time.time(), refusal, number],
+    )
+    sql.execute(
+        f"""INSERT INTO _localsync_rejected_patches ({parts.PATCH_COLUMNS})
+        SELECT {parts.PATCH_COLUMNS} FROM _localsync_patches WHERE number = ?""",
+        [number],
+    )
+    last_patches = sql.execute(
+        """SELECT max(place), kind, store, key FROM _localsync_patches WHERE number = ?
+        GROUP BY store, key""",
+        [number],
+    )
+    for place, kind, store, column in last_patches.fetchall():
+        if kind != "delete":
+            sql.execute(
+                "UPDATE _localsync_rejected_patches SET shown = ? WHERE number = ? AND place = ?",
+                [_last_shown(sql, store, column, is_laid), number, place],
+            )
+
+
+def let_go(sql: sqlite3.Connection, writer: str, number: int) -> bool:
+    """False if it is not kept."""
+    cursor = sql.execute(
+        """UPDATE _localsync_rejections SET kept = 0, meta = NULL
+        WHERE number = ? AND writer = ? AND kept""",
+        [number, writer],
+    )
+    if not cursor.rowcount:
+        return False
+    sql.execute("DELETE FROM _localsync_rejected_patches WHERE number = ?", [number])
+    summary.change(sql, rejected=summary.read(sql).rejected - 1)
+    return True
+
+
+def read_kept(sql: sqlite3.Connection) -> list[Rejection]:
+    found = sql.execute(f"{_READ} WHERE kept ORDER BY number").fetchall()
+    return [_rejection_from(sql, columns) for columns in found]
+
+
+def find(sql: sqlite3.Connection, writer: str, number: int) -> Rejection | None:
+    """Even one that is no longer kept, which has no patches or rows."""
+    found = sql.execute(f"{_READ} WHERE number = ? AND writer = ?", [number, writer]).fetchall()
+    return _rejection_from(sql, found[0]) if found else None
+
+
+def _last_shown(sql: sqlite3.Connection, store: str, column: Any, is_laid: bool) -> bytes | None:
+    query = "SELECT shown FROM _localsync_base WHERE store = ? AND key = ?"
+    saved: bytes | None = sql.execute(query, [store, column]).fetchall()[0][0]
+    [now] = tables.read_keys(sql, store, [from_column(column)]).values()
+    if now is None or (saved is not None and not is_laid):
+        return saved
+    return now.text
+
+
+def _rejection_from(sql: sqlite3.Connection, columns: Sequence[Any]) -> Rejection:
+    rejected_at, refusal, *head = columns
+    query = f"""SELECT shown, {parts.PATCH_COLUMNS} FROM _localsync_rejected_patches
+        WHERE number = ? ORDER BY place"""
+    patches = []
+    rows: dict[str, dict[Any, dict[str, Any]]] = {}
+    for shown, *patch_columns in sql.execute(query, [head[0]]):
+        patch = patch_from(patch_columns)
+        patches.append(patch)
+        if shown is not None:
+            rows.setdefault(patch.store, {})[patch.key] = decode(shown)
+    return Rejection(
+        mutation=mutation_from(head, patches),
+        refusal=Refusal(**decode(refusal)),
+        at=datetime.fromtimestamp(rejected_at, UTC),
+        rows=rows,
+    )

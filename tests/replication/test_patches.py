@@ -1,0 +1,270 @@
+"""What each kind of write sends."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal, localcontext
+from uuid import UUID
+
+import pytest
+
+import localsync
+from localsync import MISSING
+from localsync.replication import Patch
+
+ROW = {"id": 1, "text": "milk", "stock": 5, "at": 0}
+MERGE = {"todos": {"stock": "add", "at": "last"}}
+
+
+def patch(kind, key=1, store="todos", **fields):
+    return Patch(store=store, key=key, kind=kind, **fields)
+
+
+def checked(kind, key=1, **fields):
+    return patch(kind, key, checked=True, **fields)
+
+
+@pytest.fixture
+async def till(fleet, mode):
+    """Offline, with one row from the server."""
+    fleet.server.put("todos", ROW)
+    machine = await fleet.start(merge=MERGE, options={"mode": mode})
+    machine.go_offline()
+    return machine
+
+
+def bump(field, step=1):
+    return lambda row: row.update({field: row[field] + step})
+
+
+WRITES = {
+    "insert": (lambda c: c.insert({"id": 2}), [checked("insert", 2, set={"id": 2})]),
+    "put of a new row": (lambda c: c.put({"id": 2}), [patch("put", 2, set={"id": 2})]),
+    "put over a row": (
+        lambda c: c.put({"id": 1, "text": "tea"}),
+        [patch("put", set={"id": 1, "text": "tea"})],
+    ),
+    "put_many": (
+        lambda c: c.put_many([{"id": 3}, ROW, {"id": 2}]),
+        [patch("put", 3, set={"id": 3}), patch("put", 2, set={"id": 2})],
+    ),
+    "delete": (lambda c: c.delete(1), [patch("delete")]),
+    "update by a mapping": (
+        lambda c: c.update(1, {"text": "milk", "stock": 9, "at": MISSING}),
+        [patch("update", set={"stock": 9, "at": MISSING})],
+    ),
+    "update by a function": (
+        lambda c: c.update(1, lambda row: row.update(text="tea", note=None)),
+        [
+            checked(
+                "update",
+                set={"text": "tea", "note": None},
+                expect={"text": "milk", "note": MISSING},
+            )
+        ],
+    ),
+    "merged fields": (
+        lambda c: c.update(1, lambda row: row.update(stock=3, at=7)),
+        [checked("update", set={"at": 7}, add={"stock": -2})],
+    ),
+    "a value that cannot be added": (
+        lambda c: c.update(1, bump("stock", 0.5)),
+        [checked("update", set={"stock": 5.5}, expect={"stock": 5})],
+    ),
+    "update of a default": (
+        lambda c: c.update(2, {"stock": 1}, default={"text": ""}),
+        [checked("insert", 2, set={"id": 2, "text": "", "stock": 1})],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+async def test_a_bare_write_is_one_mutation(till, name):
+    write, patches = WRITES[name]
+    await write(till.todos)
+    assert await till.unsent_patches() == [patches]
+
+
+NO_CHANGES = {
+    "the same row": lambda c: c.put(ROW),
+    "its fields in another order": lambda c: c.put(dict(reversed(ROW.items()))),
+    "the same value": lambda c: c.update(1, {"text": "milk"}),
+    "no row": lambda c: c.delete(2, missing_ok=True),
+}
+
+
+@pytest.mark.parametrize("name", NO_CHANGES)
+async def test_a_write_that_changes_nothing_sends_nothing(till, name):
+    write = NO_CHANGES[name](till.todos)
+    await till.replication.confirm(write)
+    assert (await till.unsent_patches(), till.replication.status.unsent) == ([], 0)
+
+
+async def test_neither_does_a_transaction_that_undoes_itself_or_fails(till):
+    def there_and_back():
+        till.todos.update(1, bump("stock"))
+        till.todos.update(1, bump("stock", -1))
+        till.db.collection("local").put({"id": 1})
+
+    def fail():
+        till.todos.delete(1)
+        raise PermissionError
+
+    await till.db.transaction(there_and_back)
+    with pytest.raises(PermissionError):
+        await till.db.transaction(fail)
+    with pytest.raises(localsync.DuplicateKeyError):
+        await till.todos.insert(ROW)
+    assert await till.unsent_patches() == []
+
+
+async def test_a_transaction_has_its_patches_in_call_order_and_each_rows_check_first(till):
+    def body():
+        till.todos.update(1, {"text": "tea"})
+        till.notes.put({"id": "n"})
+        till.db.collection("local").put({"id": 1})
+        till.todos.update(1, {"stock": 4, "note": "x"})
+        till.notes.update("n", {"seen": True})
+
+    await till.db.transaction(body)
+    assert await till.unsent_patches() == [
+        [
+            checked("update", set={"text": "tea"}, expect={"text": "milk", "note": MISSING}),
+            checked("insert", "n", store="notes", set={"id": "n"}),
+            patch("update", set={"note": "x"}, add={"stock": -1}),
+            patch("update", "n", store="notes", set={"seen": True}),
+        ]
+    ]
+
+
+async def test_a_put_in_a_transaction_sends_only_what_it_changed(till):
+    await till.db.transaction(lambda: till.todos.put(till.todos[1] | {"text": "tea"}))
+    await till.db.transaction(lambda: till.todos.delete(1))
+    assert await till.unsent_patches() == [
+        [checked("update", set={"text": "tea"}, expect={"text": "milk"})],
+        [checked("delete")],
+    ]
+
+
+async def test_a_row_that_is_made_anew_depends_on_all_its_fields(till):
+    def body():
+        till.todos.delete(1)
+        till.todos.insert({"id": 1, "new": 1})
+
+    await till.db.transaction(body)
+    expect = {"id": 1, "text": "milk", "new": MISSING}
+    assert await till.unsent_patches() == [
+        [checked("delete", expect=expect), patch("insert", set={"id": 1, "new": 1})]
+    ]
+
+
+async def test_what_a_nested_transaction_undid_is_not_sent(till):
+    def inner():
+        till.todos.delete(1)
+        raise PermissionError
+
+    def outer():
+        with pytest.raises(PermissionError):
+            till.db.transaction(inner)
+        till.todos.insert({"id": 2})
+
+    await till.db.transaction(outer)
+    assert await till.unsent_patches() == [[checked("insert", 2, set={"id": 2})]]
+
+
+@pytest.mark.parametrize("shares_a_commit", [False, True])
+async def test_any_write_to_the_row_of_an_undecided_insert_is_checked(till, shares_a_commit):
+    for write in (
+        lambda: till.todos.insert({"id": 2, "text": "a", "stock": 1}),
+        lambda: till.todos.update(2, {"text": "b", "left out": 1, "stock": 7}),
+        lambda: till.todos.put({"id": 2, "text": "c", "left out": 1, "stock": 7}),
+        lambda: till.todos.delete(2),
+    ):
+        write()
+        if not shares_a_commit:
+            await till.db.flush()
+    await till.db.flush()
+    assert (await till.unsent_patches())[1:] == [
+        [checked("update", 2, set={"text": "b", "stock": 7, "left out": 1}, expect={"text": "a"})],
+        [checked("update", 2, set={"text": "c"}, expect={"text": "b"})],
+        [checked("delete", 2, expect={"id": 2, "text": "c", "left out": 1})],
+    ]
+
+
+async def test_once_the_insert_is_decided_they_are_bare_again(till):
+    await till.todos.insert({"id": 2})
+    await till.sync()
+    till.go_offline()
+    await till.todos.delete(2)
+    assert await till.unsent_patches() == [[patch("delete", 2)]]
+
+
+async def test_a_difference_is_exact_in_any_context_and_a_null_counts_as_zero(till):
+    large = Decimal("1" * 40 + ".01")
+    await till.todos.update(1, {"stock": None})
+    with localcontext(prec=3):
+        await till.todos.update(1, lambda row: row.update(stock=Decimal("0.01")))
+        await till.todos.update(1, lambda row: row.update(stock=large))
+    differences = [patches[0].add for patches in await till.unsent_patches()]
+    assert differences == [{}, {"stock": Decimal("0.01")}, {"stock": Decimal("1" * 40)}]
+
+
+async def test_a_typed_update_does_not_send_the_defaults_that_it_fills_in(fleet):
+    @dataclass
+    class Todo:
+        id: int
+        price: float
+        text: str = ""
+        note: str = "none"
+
+    fleet.server.put("todos", {"id": 1, "price": 2})
+    till = await fleet.start(options={"schema": Todo})
+    till.go_offline()
+    await till.todos.update(1, {"text": "tea"})
+    fleet.server.put("todos", {"id": 1, "price": 3, "note": "theirs"})
+    await till.sync()
+    assert till.todos[1] == Todo(1, 3.0, "tea", "theirs")
+
+
+async def test_a_mutation_has_its_time_version_and_a_copy_of_its_meta(fleet):
+    till = await fleet.start(version=3)
+    till.go_offline()
+    meta = {"user": UUID(int=7), "tags": ["a"]}
+    before = datetime.now(UTC)
+    write = till.db.transaction(lambda: till.todos.put({"id": 1}), meta=meta)
+    meta["tags"].append("later")
+    await write
+    await till.todos.put({"id": 2})
+    first, second = await till.replication.unsent()
+    assert (first.meta, second.meta) == ({"user": UUID(int=7), "tags": ["a"]}, None)
+    assert before <= first.at <= second.at <= datetime.now(UTC)
+    assert (first.version, first.writer) == (3, second.writer)
+    assert first.number < second.number
+    assert first.id != second.id
+    assert first.writer not in repr(first)
+    assert await till.replication.unsent(1) == [first]
+
+
+async def test_a_bad_meta_is_refused_at_the_call(db):
+    with pytest.raises(TypeError, match="meta must be a dict"):
+        db.transaction(dict, meta="who")
+    with pytest.raises(ValueError, match="'who' holds a value of type object"):
+        db.transaction(dict, meta={"who": object()})
+    with pytest.raises(ValueError, match="give meta to that one"):
+        await db.transaction(lambda: db.transaction(dict, meta={"a": 1}))
+
+
+async def test_every_kind_of_value_and_key_gets_there_and_back(fleet):
+    row = {
+        "id": UUID(int=1),
+        "n": "\ud800\0",
+        "$ls.int": (1, {2}, b"3", 10**30, Decimal("1.50"), datetime(2020, 1, 1, tzinfo=UTC)),
+    }
+    options = {"key": ("id", "n")}
+    one, other = await fleet.start("a", options=options), await fleet.start("b", options=options)
+    key = (row["id"], row["n"])
+    await one.todos.insert(row | {"\udfff": 1})
+    await one.todos.update(key, lambda draft: draft.__delitem__("\udfff"))
+    assert await one.replication.unsent_keys(one.todos) <= {key}
+    await one.sync()
+    await other.sync()
+    assert localsync.deep_equals(dict(other.todos), {key: row}, strict=True)
