@@ -19,8 +19,8 @@ ABANDONED = {
     "tcp_user_timeout": "25s",
 }
 WAITING = ABANDONED | {"lock_timeout": f"{LOCK_PATIENCE}s"}
-READING = WAITING | {
-    "jit": "off",  # our estimates are large, and compiling takes longer than the query
+PLANNING = WAITING | {"jit": "off"}  # our estimates are large: compiling outlasts the query
+READING = PLANNING | {
     "DateStyle": "ISO",
     "IntervalStyle": "postgres",
     "TimeZone": "UTC",

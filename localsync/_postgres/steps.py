@@ -36,7 +36,7 @@ _INSERT = statement("push/insert")
 _UPDATE = statement("push/update")
 _LOCK = statement("push/lock")
 _DELETE = statement("push/delete")
-_NOTHING = SQL("NULL;")
+_NOTHING = SQL("NULL;\n")
 
 
 class Shape(NamedTuple):
@@ -67,7 +67,10 @@ class _Writer:
         store = self._store = shape.store
         self._action = shape.action
         values = _values()
-        self._key = {column: next(values) for column in store.key}
+        self._key_texts = [next(values) for _ in store.key]
+        self._key: dict[Column, Composable] = {
+            column: Identifier(f"key_{number}") for number, column in enumerate(store.key)
+        }
         self._fields = {store.columns[name]: next(values) for name in shape.fields}
         self._added = {store.columns[name]: next(values) for name in shape.added}
         self._parts = {
@@ -77,6 +80,15 @@ class _Writer:
         }
 
     def code(self) -> Composable:
+        """The key goes into variables. Were it parsed in the statements, the server would think a
+        new plan for each step worth its while."""
+        variables = (
+            SQL("{} {} := {};").format(variable, column.lookup_type, text)
+            for (column, variable), text in zip(self._key.items(), self._key_texts, strict=True)
+        )
+        return SQL("DECLARE {}\nBEGIN\n{}END;").format(SQL(" ").join(variables), self._body())
+
+    def _body(self) -> Composable:
         match self._action:
             case "parse":
                 return _PARSE.format(values=listed(c.parsed(v) for c, v in self._fields.items()))

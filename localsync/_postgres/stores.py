@@ -50,7 +50,7 @@ class Store:
             return False
 
     def has_key(self, parts: Iterable[Composable]) -> Composable:
-        """The condition that the row `t` has the key with these parts, which are text."""
+        """The condition that the row `t` has the key with these parts."""
         return all_of(
             SQL("{} = {}::{}").format(column.in_row, part, column.lookup_type)
             for column, part in zip(self.key, parts, strict=True)

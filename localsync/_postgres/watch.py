@@ -8,14 +8,15 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from localsync._postgres.access import Access
+from localsync._postgres.access import PLANNING, Access, set_locally
 from localsync._postgres.outlook import Outlook
-from localsync._postgres.pool import Connection, Pool, fetch
+from localsync._postgres.pool import Connection, Pool
 from localsync._postgres.pull import has_news
 from localsync._postgres.statements import statement
 from localsync._replication.remote import Pull
 
 _WATCH = statement("pull/watch")
+_SETTINGS = set_locally(PLANNING)
 
 
 class _Waiter:
@@ -96,7 +97,9 @@ class Watcher:
 async def _logged(
     since: str | None, connection: Connection
 ) -> tuple[dict[int, set[str | None]], str, str]:
-    [(pairs, snapshot, shape)] = await fetch(connection, _WATCH, since)
+    results = await connection.execute(_WATCH.format(settings=_SETTINGS, since=since))
+    results.nextset()
+    [(pairs, snapshot, shape)] = await results.fetchall()
     logged: dict[int, set[str | None]] = {}
     for source, scope in pairs:
         logged.setdefault(source, set()).add(scope)

@@ -1,11 +1,13 @@
--- The sources and scopes that were logged since the snapshot $1; the snapshot now; and a text that
+SELECT {settings};
+
+-- The sources and scopes that were logged since a snapshot; the snapshot now; and a text that
 -- changes with the epoch, or with an installed table's options, columns, triggers or policies.
 WITH spans (low, high) AS (
-    SELECT pg_snapshot_xmax($1::pg_snapshot), pg_snapshot_xmax(pg_current_snapshot())
+    SELECT pg_snapshot_xmax({since}::pg_snapshot), pg_snapshot_xmax(pg_current_snapshot())
     UNION ALL
     -- One that is still open is passed over, as its entries may be many.
     SELECT xid, (xid::text::numeric + 1)::text::xid8
-    FROM pg_snapshot_xip($1::pg_snapshot) AS xid
+    FROM pg_snapshot_xip({since}::pg_snapshot) AS xid
     WHERE pg_visible_in_snapshot(xid, pg_current_snapshot())
 ), logged AS (
     SELECT DISTINCT source, entry.scope

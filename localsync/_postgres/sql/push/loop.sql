@@ -12,26 +12,27 @@ DECLARE
     verdict text;
     differs boolean[];
     is_inside boolean;
+    ignored text;
+    writer uuid;
+    number int8;
 BEGIN
     WHILE decided < jsonb_array_length(batch) LOOP
         mutation := batch -> decided;
+        writer := mutation ->> 'writer';
+        number := mutation ->> 'number';
         steps := mutation -> 'steps';
         step_number := NULL;
         BEGIN
-            PERFORM {settings};
+            ignored := concat({settings});  -- quicker than PERFORM, which runs a query
 
             -- This locks the mark too: the loop of an earlier try may have outlived its machine.
-            INSERT INTO localsync.writers AS w
-            VALUES ((mutation ->> 'writer')::uuid, (mutation ->> 'number')::int8)
-            ON CONFLICT (writer) DO UPDATE SET number = excluded.number
+            INSERT INTO localsync.writers AS w VALUES (writer, number)
+            ON CONFLICT ON CONSTRAINT writers_pkey DO UPDATE SET number = excluded.number
             WHERE w.number < excluded.number;
 
             IF FOUND AND mutation ? 'refusal' THEN
-                INSERT INTO localsync.refusals VALUES (
-                    (mutation ->> 'writer')::uuid,
-                    (mutation ->> 'number')::int8,
-                    decode(mutation ->> 'refusal', 'hex')
-                );
+                INSERT INTO localsync.refusals
+                VALUES (writer, number, decode(mutation ->> 'refusal', 'hex'));
             ELSIF FOUND THEN
                 step_number := 0;
                 WHILE step_number < jsonb_array_length(steps) LOOP
