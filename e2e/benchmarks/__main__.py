@@ -16,6 +16,9 @@ from e2e.benchmarks import (
     on_demand,
     one_process,
     processes,
+    replication_loads,
+    replication_server,
+    replication_writes,
     report,
     typed_writes,
 )
@@ -33,16 +36,32 @@ OWN_SIDES = {
     **on_demand.OWN_SIDES,
     **typed_writes.OWN_SIDES,
 }
-WORKLOADS = {workload.__name__: workload for workload in OWN_SIDES}
+# Each workload that needs PostgreSQL, with its rounds. --against leaves them out.
+REPLICATION = {
+    replication_loads.first_load: 5,
+    replication_loads.large_load: 1,
+    replication_writes.sending: 5,
+    replication_writes.outbox: 5,
+    replication_writes.across_machines: 5,
+    replication_server.triggers: 5,
+    replication_server.long_log: 5,
+}
+WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *REPLICATION]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        help=f"of {', '.join(WORKLOADS)}; or replication, for the last {len(REPLICATION)}; "
+        "all by default",
+    )
     parser.add_argument(
         "--rounds",
         type=int,
-        help=f"{ROUNDS_BESIDE_PEERS} by default, or {ROUNDS_AGAINST_COMMIT} with --against",
+        help=f"{ROUNDS_BESIDE_PEERS} by default, fewer for replication, "
+        f"or {ROUNDS_AGAINST_COMMIT} with --against",
     )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--publish", action="store_true", help="rewrite the table and chart in docs")
@@ -52,29 +71,38 @@ def main():
         help="compare the working tree with this commit; exit 1 if a row is worse by over a tenth",
     )
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
+    names = expanded(options.workloads)
+    if unknown := set(names) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()!r}")
     if options.publish and options.workloads:
         parser.error("--publish needs every workload")
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    names = options.workloads or list(WORKLOADS)
     if options.against is None:
-        beside_peers(names, options.rounds or ROUNDS_BESIDE_PEERS, options.publish)
+        beside_peers(names or list(WORKLOADS), options.rounds, options.publish)
         return
+    if any(WORKLOADS[name] in REPLICATION for name in names):
+        parser.error("--against does not run the replication workloads")
+    names = names or [workload.__name__ for workload in OWN_SIDES]
     try:
         against_commit(options.against, names, options.rounds or ROUNDS_AGAINST_COMMIT)
     except against.NoSuchBuild as error:
         parser.error(str(error))
 
 
+def expanded(names):
+    group = [workload.__name__ for workload in REPLICATION]
+    return [each for name in names for each in (group if name == "replication" else [name])]
+
+
 def beside_peers(names, rounds, publish):
     comparisons = {}
     for name in names:
         print(f"measuring {name}", file=sys.stderr)
-        for _ in range(rounds):
-            for figure in WORKLOADS[name]():
+        workload = WORKLOADS[name]
+        for _ in range(rounds or REPLICATION.get(workload, ROUNDS_BESIDE_PEERS)):
+            for figure in workload():
                 comparisons.setdefault((figure.workload, figure.peer), []).append(figure)
     table = report.table(comparisons.values())
     print(f"{VERSIONS}\n\n{table}")
