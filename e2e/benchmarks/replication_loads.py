@@ -5,7 +5,6 @@ import json
 from contextlib import closing
 
 import psycopg
-from localsync.postgres import Postgres
 from psycopg.rows import dict_row
 
 import localsync
@@ -21,6 +20,7 @@ from e2e.benchmarks.measure import (
     timed,
 )
 from e2e.benchmarks.server import TODOS, database, install, todos
+from localsync.postgres import Postgres
 
 MILLION = 1_000_000
 

@@ -6,8 +6,6 @@ import statistics
 import subprocess
 from functools import cache
 
-from localsync.postgres import Postgres, Table
-
 from e2e.benchmarks.measure import ROWS, Figure, alone, check, scratch, timed
 from e2e.benchmarks.server import (
     TODOS,
@@ -19,6 +17,7 @@ from e2e.benchmarks.server import (
     settle,
     todos,
 )
+from localsync.postgres import Postgres, Table
 from localsync.replication import Pull
 
 SCOPED = Table("todos", scope="user")

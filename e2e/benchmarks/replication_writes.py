@@ -10,7 +10,6 @@ from functools import partial
 from uuid import UUID, uuid4
 
 import psycopg
-from localsync.postgres import Postgres, Table
 from psycopg.rows import dict_row
 
 import localsync
@@ -27,6 +26,7 @@ from e2e.benchmarks.measure import (
     together,
 )
 from e2e.benchmarks.server import TODOS, database, execute, install
+from localsync.postgres import Postgres, Table
 
 PRODUCTS = 100
 SHOP = f"""

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from functools import cache
 
 import psycopg
-from localsync.postgres import Postgres
 from psycopg.conninfo import conninfo_to_dict
 
+from localsync.postgres import Postgres
 from tests.cluster import Cluster
 
 TODOS = """

@@ -1,0 +1,89 @@
+"""Plays a story in a forked child, which is killed at a chosen step.
+
+A step is the moment before or after a call to the remote, or a commit in SQLite. Whatever reaches
+it stops there for good. The child then saves its history, and sends itself SIGKILL.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import pickle
+import signal
+import sqlite3
+import sys
+import threading
+import traceback
+from pathlib import Path
+from random import Random
+
+import localsync.postgres  # noqa: F401  # once, and not in each child
+from e2e.replication.stories import SMALL_PAGES, STORIES
+from tests.replication.histories.events import History
+from tests.replication.histories.machine import Machine
+from tests.replication.histories.network import Door, Line
+from tests.replication.servers import serving
+
+
+class Killer:
+    def __init__(self, door, fatal_step, path):
+        self._door, self._fatal_step, self._path = door, fatal_step, path
+        self._loop = asyncio.get_running_loop()
+        self._steps = itertools.count(1)
+        self._committing = set()
+
+    async def on_call_to_the_remote(self, name):
+        if next(self._steps) == self._fatal_step:
+            await asyncio.shield(self._die(name))
+
+    def on_call_in_a_thread(self, frame, event, function):
+        sql = getattr(function, "__self__", None)
+        if not isinstance(sql, sqlite3.Connection) or function.__name__ != "commit":
+            return
+        if event == "c_call" and sql.in_transaction:
+            self._committing.add(sql)
+            self._reach("before a commit")
+        elif event == "c_return" and sql in self._committing:
+            self._committing.remove(sql)
+            self._reach("after a commit")
+
+    def _reach(self, name):
+        if next(self._steps) == self._fatal_step:
+            asyncio.run_coroutine_threadsafe(self._die(name), self._loop).result()
+
+    async def _die(self, name):
+        async with self._door.turn:  # so that the history has the answers to every push
+            self._path.write_bytes(pickle.dumps((name, self._door.history, self._door.pieces)))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+async def _play(story, urls, folder, step):
+    async with serving("scoped", urls) as server:
+        door = Door(server, History())
+        line = Line(door, Random(0), small_pages=SMALL_PAGES[story])
+        killer = Killer(door, step, Path(folder, "history"))
+        line.on_step = killer.on_call_to_the_remote
+        threading.setprofile(killer.on_call_in_a_thread)
+        machine = Machine(door.history, Path(folder, "machine"), line, file=1)
+        await STORIES[story](door, machine)
+        await machine.stop()
+
+
+def main():
+    """Each line of stdin has the arguments of one run, and is answered with its exit status."""
+    for line in sys.stdin:
+        child = os.fork()
+        if child == 0:
+            signal.alarm(60)  # it must not outlive a test that has given up on it
+            try:
+                asyncio.run(_play(**json.loads(line)))
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        _, status = os.waitpid(child, 0)
+        print(os.waitstatus_to_exitcode(status), flush=True)
+
+
+if __name__ == "__main__":
+    main()
