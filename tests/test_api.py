@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import localsync
+import localsync.replication
 from localsync import Database, F, Index, Live, Proposal, Query, Upgrade
 from localsync._api.memory import SourceBatch
 from localsync._api.query import Grouping
@@ -19,7 +20,9 @@ from localsync._api.query import Grouping
 OWNERS = {"db": Database, "collection": localsync.Collection, "query": Query, "live": Live}
 OWNERS |= {"index": Index, "sync": localsync.Sync, "batch": SourceBatch}
 OWNERS |= {"proposal": Proposal, "upgrade": Upgrade, "write": localsync.Write}
-OWNERS |= {"grouping": Grouping}
+OWNERS |= {"grouping": Grouping, "replication": localsync.replication.Replication}
+OWNERS |= {"memory": localsync.replication.MemoryRemote, "remote": localsync.replication.Remote}
+MODULES = [localsync, localsync.replication]
 
 EXPECTED = """
 localsync.AlreadyCommittedError: LocalSyncError
@@ -85,11 +88,30 @@ batch.put(row); batch.delete(key); batch.truncate(*, mark_ready=True)
 proposal.accept(); write.done()
 upgrade.stores(); upgrade.rows(store); upgrade.put_many(store, rows, key=None)
 upgrade.transform(store, edit); upgrade.rename_store(old, new); upgrade.drop_store(name)
+localsync.replication.MemoryRemote; localsync.replication.Remote; localsync.replication.Replication
+localsync.replication.Mutation: writer number id patches at version meta
+localsync.replication.Page: rows removed cursor more reset decided
+localsync.replication.Patch: store key kind checked set add expect
+localsync.replication.Pull: stores cursor writers version
+localsync.replication.Refusal: code message store key fields
+localsync.replication.Rejection: mutation refusal at rows
+localsync.replication.ReplicationStatus: state loaded unsent rejected synced_at error
+replication.status; replication.on_status(listener); replication.wait_loaded(); replication.sync()
+replication.confirm(write); replication.unsent(limit=100); replication.unsent_keys(collection)
+replication.withdraw(mutation); replication.rejections(); replication.dismiss(rejection)
+replication.retry(rejection, *, force=False); replication.reload(); replication.close()
+remote.push(mutations); remote.pull(request)
+memory.rows; memory.offline; memory.put(store, row, *, key='id'); memory.delete(store, key)
+memory.push(mutations); memory.pull(request); memory.wait(request)
 """
 
 
 def public_members():
-    members = {f"localsync.{name}": getattr(localsync, name) for name in localsync.__all__}
+    members = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in MODULES
+        for name in module.__all__
+    }
     for label, owner in OWNERS.items():
         for name, member in inspect.getmembers(owner):
             shared = owner is localsync.Collection and member is getattr(Query, name, None)
@@ -114,8 +136,9 @@ def describe(member):
 def test_the_public_names_and_signatures_are_these():
     expected = re.split("\n|; ", EXPECTED.strip().replace("\n    ", " "))
     assert {name + describe(each) for name, each in public_members().items()} == set(expected)
-    modules = {"replication", "postgres"}  # there once any test has imported them
-    assert {name for name in vars(localsync) if name[0] != "_"} - modules == set(localsync.__all__)
+    for module in MODULES:
+        names = {name for name, each in vars(module).items() if not inspect.ismodule(each)}
+        assert {name for name in names if name[0] != "_"} == set(module.__all__)
 
 
 def test_the_version_is_there_and_a_star_import_leaves_the_importers_own():
@@ -260,3 +283,13 @@ async def test_a_write_is_done_once_it_has_either_outcome(db):
     with pytest.raises(PermissionError):
         await db.flush()
     assert [write.done() for write in writes] == [True, True]
+
+
+def test_the_records_of_replication_take_keywords_only_and_describe_their_fields():
+    for name in localsync.replication.__all__:
+        kind = getattr(localsync.replication, name)
+        assert repr(kind) == f"<class 'localsync.replication.{name}'>"
+        if dataclasses.is_dataclass(kind):
+            fields = dataclasses.fields(kind)
+            assert all(field.kw_only for field in fields)
+            assert described(kind, "Attributes") == [field.name for field in fields]

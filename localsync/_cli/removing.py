@@ -77,5 +77,8 @@ def clear(name: str, store: str, folder: Path, yes: bool) -> None:
         key = client.require(store)
         if not yes:
             confirm(f"remove every row of the store {store!r} in {name!r}")
-        client.write(store, key, (), replace=True)
+        try:
+            client.write(store, key, (), replace=True)
+        except ValueError as error:  # the store is replicated
+            raise click.ClickException(str(error)) from None
     show(f"Cleared the store {store!r} in {name!r}.")

@@ -1,6 +1,25 @@
 """The planted faults. Importing a file declares its own."""
 
-from tests.mutants.faults import closure, engine, postgres, queries, storage, values, writes
+from tests.mutants.faults import (
+    closure,
+    engine,
+    postgres,
+    queries,
+    replication,
+    storage,
+    values,
+    writes,
+)
 from tests.mutants.planting import FAULTS
 
-__all__ = ["FAULTS", "closure", "engine", "postgres", "queries", "storage", "values", "writes"]
+__all__ = [
+    "FAULTS",
+    "closure",
+    "engine",
+    "postgres",
+    "queries",
+    "replication",
+    "storage",
+    "values",
+    "writes",
+]
