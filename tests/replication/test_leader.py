@@ -48,8 +48,10 @@ async def test_no_failure_and_no_number_of_tries_rejects_a_write(
 ):
     till = await fleet.start()
     till.wire.push_error = error
-    write = till.todos.put({"id": 1})
-    await till.wire.until(lambda: len(till.wire.pushes) > 30)
+    write, pulls = till.todos.put({"id": 1}), len(till.wire.pulls)
+    # A pull would follow only an answer.
+    await till.wire.until(lambda: len(till.wire.pushes) > 30 or len(till.wire.pulls) > pulls)
+    assert len(till.wire.pushes) > 30
     status = till.replication.status
     assert (status.state, status.error, status.unsent, status.rejected) == (state, text, 1, 0)
     till.wire.push_error = None

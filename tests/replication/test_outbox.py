@@ -13,7 +13,7 @@ from localsync._storage.replicated import mutations
 from localsync.replication import MemoryRemote, Page
 from tests import seams
 from tests.connections.support import plain_copy, raw, seed
-from tests.gates import PlainTool, answered, gated
+from tests.gates import PlainTool, answered, gated, raised
 from tests.replication.machines import Wire
 
 
@@ -218,8 +218,7 @@ async def test_a_plain_tool_can_read_but_not_write(fleet, statement):
     fleet.server.put("todos", {"id": 1})
     till = await fleet.start()
     await till.db.collection("local")
-    with pytest.raises(sqlite3.OperationalError, match="this store is replicated"):
-        raw(till.db.path, statement)
+    assert "this store is replicated" in str(raised(raw, till.db.path, statement))
     raw(till.db.path, statement.replace("todos", "local"))
     assert raw(till.db.path, "SELECT * FROM todos") == [(1, '{"id":1}')]
 

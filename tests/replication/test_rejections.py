@@ -50,6 +50,7 @@ async def test_all_its_effect_leaves_and_later_writes_go_on(fleet, till, caplog)
     fleet.refuses = lambda each: each.id == mutation.id
     await till.sync()
 
+    assert await till.codes() == ["ours"]
     with pytest.raises(localsync.RejectedError, match=r"\(ours\): no") as caught:
         await till.replication.confirm(write)
     await till.replication.confirm(later)

@@ -95,7 +95,7 @@ async def give_up(real, line, mutations):
 
 @fault(
     "pulls wait for a push that fails",
-    f"{MERGING}::test_others_changes_arrive_beneath_writes_that_cannot_be_pushed",
+    f"{LEADER}::test_pushes_and_pulls_take_turns_and_back_off_apart",
     around=Schedule.next_step,
 )
 def push_first(real, schedule, now, *, has_unsent):
