@@ -1,5 +1,6 @@
 """Row keys, and their form in SQLite's `key` column."""
 
+import re
 from typing import Any, TypeAlias
 from uuid import UUID
 
@@ -11,6 +12,10 @@ Key: TypeAlias = Any
 KeyFields: TypeAlias = str | tuple[str, ...]
 
 MAX_KEY_BYTES = 1024
+
+# Rows that are made offline mostly have a UUID for a key, so that kind has a shortcut each way.
+_UUID_COLUMN = b'{"$ls.uuid":"%b"}'
+_as_uuid = re.compile(rb'{"\$ls\.uuid":"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"}').fullmatch
 
 
 def key_fields(key: object) -> KeyFields:
@@ -72,6 +77,8 @@ def to_column(key: Key) -> int | str | bytes:
         return key
     if type(key) is str and (key.isascii() or _is_unicode(key)):
         return key
+    if type(key) is UUID:
+        return _UUID_COLUMN % str(key).encode()
     if key is None or type(key) in (bytes, float):  # as `from_column` gave it
         return key  # type: ignore[no-any-return]
     return encode(list(key) if type(key) is tuple else key)
@@ -81,6 +88,9 @@ def from_column(column: object) -> Key:
     """The key in a column. What another tool wrote, and is no key, stands for itself."""
     if type(column) is not bytes:
         return column
+    uuid = _as_uuid(column)
+    if uuid is not None:
+        return UUID(uuid[1].decode())
     try:
         value = decode(column)
         if type(value) is list:
