@@ -2,7 +2,6 @@
 
 from decimal import Decimal
 
-from tests.replication.histories.events import Withdrew
 from tests.replication.histories.model import Call
 from tests.replication.servers import whole_row
 
@@ -36,9 +35,7 @@ async def a_day(door, machine):
     await stored(connection.write(Call(MILK, "update", {"name": "mine"}), bare=False))
     await stored(connection.write(Call(TEA, "delete"), bare=True))
     await stored(connection.write(sale(JAM), bare=False))
-    last = (await connection.unsent())[-1]
-    machine.history.record(Withdrew(file=machine.file, id=last.id))
-    await connection.replication.withdraw(last)
+    await connection.withdraw((await connection.unsent())[-1])
     await door.commit({place: row(place, "theirs", stock=20) for place in (MILK, SEAT)})
 
     machine.line.faults["push"] = ["lost reply", "short answer"]

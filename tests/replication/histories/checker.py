@@ -16,19 +16,27 @@ from tests.replication.histories.events import (
     Copied,
     Dismissed,
     Ended,
+    Offered,
     Saw,
+    Withdrew,
     Wrote,
 )
 from tests.replication.histories.ledger import Ledger, describe_difference
 
 
-def check(events, server):
-    """Raises an AssertionError that starts with the name of the fault. Returns the ledger."""
+def check(events, server, *, views=True):
+    """Raises an AssertionError that starts with the name of the fault. Returns the ledger.
+
+    Without `views`, what machines show on the way is not checked. That is for a remote that leaves
+    `decided` empty, since a difference may then show twice.
+    """
     for event in events:
         assert not isinstance(event, Broke), f"failure: {event.why}"
     checker = _Checker(Ledger(events, server))
     for event in events:
         checker.take(event)
+        if views:
+            checker.check_view(event)
     return checker.ledger
 
 
@@ -43,25 +51,34 @@ class _Checker:
         """For each reader, the lowest (version, count) pairs that explain all that it has seen."""
         self._cleared = defaultdict(set)
         """For each file, the ids of the rejections that were dismissed or retried."""
+        self._withdrawals = defaultdict(list)
+        self._last_offer = {}
 
     def take(self, event):
         match event:
             case Copied():
-                for known in (self._reached, self._cleared):
+                for known in (self._reached, self._cleared, self._withdrawals):
                     known[event.file] = known[event.source].copy()
             case Dismissed():
                 self._cleared[event.file].add(event.id)
-            case Wrote(stored=True, retries=None):
-                self._check_write(event)
-            case Wrote(stored=True):
+            case Wrote(stored=True, retries=str()):
                 self._check_retry(event)
-            case Saw():
-                self._check_sight(event)
+            case Withdrew():
+                self._withdrawals[event.file].append(event)
+            case Offered():
+                self._check_offer(event)
             case Confirmed():
                 answer = self.ledger.answers.get(event.write, "undecided")
                 assert event.code == answer, f"wrong confirmation: {event}, for {answer}"
             case Ended():
                 self._check_end(event)
+
+    def check_view(self, event):
+        match event:
+            case Wrote(stored=True, retries=None):
+                self._check_write(event)
+            case Saw():
+                self._check_sight(event)
 
     def _version_held(self, file, time):
         return max((version for at, version in self._reached[file] if at < time), default=0)
@@ -188,6 +205,16 @@ class _Checker:
         assert write.at in patches, f"lost write: it was never queued: {write}"
         assert patches[write.at] == expected, f"wrong patches: {patches[write.at]} for {expected}"
         self._cleared[write.file].add(write.retries)
+
+    def _check_offer(self, offer):
+        """A leader may have read its batch before a withdrawal, but not before its last push."""
+        last = self._last_offer.get(offer.file, 0)
+        withdrawals = self._withdrawals[offer.file]
+        withdrawn = {each.id for each in withdrawals if each.ended and each.ended < last}
+        for mutation in offer.mutations:
+            is_ignored = mutation.patches and mutation.id in withdrawn
+            assert not is_ignored, f"withdrawal ignored: {mutation} is still sent"
+        self._last_offer[offer.file] = offer.at
 
     # The end
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 import localsync
 from tests.gates import answered
 from tests.replication.histories import model
-from tests.replication.histories.events import Broke, Confirmed, Listed, Saw, Wrote
+from tests.replication.histories.events import Broke, Confirmed, Listed, Saw, Withdrew, Wrote
 from tests.replication.histories.network import ON_PURPOSE, as_sent
 from tests.replication.servers import KEYS, key_of
 
@@ -103,6 +103,11 @@ class Connection:
         mutations = await self.replication.unsent(limit=10_000)
         self.history.record(Listed(file=self.file, mutations=[*map(as_sent, mutations)]))
         return mutations
+
+    async def withdraw(self, mutation):
+        event = self.history.record(Withdrew(file=self.file, id=mutation.id))
+        await self.replication.withdraw(mutation)
+        event.ended = self.history.now()
 
     # Waits, which may outlast a step of the history
 

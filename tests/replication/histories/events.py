@@ -29,6 +29,14 @@ class Committed(Event):
 
 
 @dataclass(kw_only=True)
+class Offered(Event):
+    """A machine called `push`. The request may go no further."""
+
+    file: int
+    mutations: list[Sent]
+
+
+@dataclass(kw_only=True)
 class Pushed(Event):
     """A push reached the server, whether or not its reply came back."""
 
@@ -105,6 +113,7 @@ class Listed(Event):
 class Withdrew(Event):
     file: int
     id: str
+    ended: int | None = None
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ from collections import Counter
 from localsync import MISSING, RemoteBlockedError
 from localsync.replication import Page, Refusal
 from tests.replication.histories import model
-from tests.replication.histories.events import Broke, Committed, Pulled, Pushed, Sent
+from tests.replication.histories.events import Broke, Committed, Offered, Pulled, Pushed, Sent
 
 ON_PURPOSE = "on purpose"
 """In the message of each failure that a line makes."""
@@ -78,12 +78,15 @@ class Door:
 class Line:
     """One machine's way to the server."""
 
-    def __init__(self, door, random, *, small_pages=0.0):
+    def __init__(self, door, random, *, small_pages=0.0, tells_decided=True):
         """`small_pages` is the chance that a page is cut into pieces."""
-        self._door, self._random, self._small_pages = door, random, small_pages
+        self._door, self._random = door, random
+        self._small_pages, self._tells_decided = small_pages, tells_decided
         self.down = False
         self.faults = {"push": [], "pull": []}
         """For the next calls of each kind."""
+        self.noise = 0.0
+        """The chance that any other call has one."""
         self.happened = Counter()
         self.stalled = asyncio.Event()
         """Set whenever a call fails or is held."""
@@ -104,7 +107,7 @@ class Line:
         self._held.clear()
 
     def heal(self):
-        self.down = False
+        self.down, self.noise = False, 0.0
         self.faults = {"push": [], "pull": []}
         self.release()
 
@@ -113,6 +116,7 @@ class Line:
             await self._door.push(*self._late.pop())
 
     async def push(self, file, mutations):
+        self._door.history.record(Offered(file=file, mutations=[*map(as_sent, mutations)]))
         fault = await self._leave("push")
         if fault == "late request":
             self._late.append((file, list(mutations)))
@@ -133,7 +137,7 @@ class Line:
             page = await self._next_page(request)
         await self._return("pull", fault)
         self._door.history.record(Pulled(file=file, cursor=request.cursor, next_cursor=page.cursor))
-        return page
+        return page if self._tells_decided else dataclasses.replace(page, decided={})
 
     async def wait(self, request):
         if self.down:
@@ -146,9 +150,12 @@ class Line:
         if self.down:
             self.happened["outage"] += 1
             self._fail(ConnectionError)
-        if not self.faults[call]:
+        if self.faults[call]:
+            fault = self.faults[call].pop(0)
+        elif self._random.random() < self.noise:
+            fault = self._random.choice(FAULTS[call])
+        else:
             return None
-        fault = self.faults[call].pop(0)
         self.happened[f"{call}: {fault}"] += 1
         if fault == "lost request":
             self._fail(ConnectionError)

@@ -2,13 +2,12 @@
 
 import asyncio
 import itertools
-from collections import Counter
 from decimal import Decimal
 from random import Random
 
 from tests.replication.histories import model
 from tests.replication.histories.connection import STORES
-from tests.replication.histories.events import Dismissed, History, Withdrew
+from tests.replication.histories.events import Dismissed, History
 from tests.replication.histories.machine import Machine
 from tests.replication.histories.model import Call
 from tests.replication.histories.network import FAULTS, Door, Line, PollingEnd, WaitingEnd
@@ -25,10 +24,10 @@ STEPS = {
     "heal": 3,
     "release": 4,
     "late_requests": 2,
-    "nudge": 14,
+    "nudge": 20,
     "refresh": 2,
-    "withdraw": 3,
-    "resolve": 6,
+    "withdraw": 4,
+    "resolve": 8,
     "reload": 2,
     "restart": 3,
     "second_connection": 2,
@@ -40,17 +39,15 @@ STEPS = {
 
 
 class Story:
-    def __init__(self, seed, server, folder):
+    def __init__(self, seed, server, folder, *, tells_decided=True):
         self.random = random = Random(seed)
         self.history = History()
         self.door = Door(server, self.history)
         self.machines = []
         for number in range(MACHINES):
-            line = Line(
-                self.door, Random(random.random()), small_pages=random.choice([0, 0.3, 0.8])
-            )
+            options = {"small_pages": random.choice([0, 0.3, 0.8]), "tells_decided": tells_decided}
+            line = Line(self.door, Random(random.random()), **options)
             self.machines.append(Machine(self.history, folder / f"machine-{number}", line))
-        self.taken = Counter()
         self._places = random.sample(PLACES, random.choice([2, 4, len(PLACES)]))
         self._weights = [weight * random.choice([0.3, 1, 1, 3]) for weight in STEPS.values()]
         self._numbers = itertools.count(1)
@@ -63,7 +60,6 @@ class Story:
                 await self._first_start(machine)
             for name in self.random.choices(list(STEPS), self._weights, k=steps):
                 await getattr(self, name)(self.random.choice(self.machines))
-                self.taken[name] += 1
             await self._end()
         finally:
             for machine in self.machines:
@@ -183,11 +179,11 @@ class Story:
 
     async def fault(self, machine):
         call = self.random.choice(list(FAULTS))
-        machine.line.faults[call] += [None] * self.random.choice([0, 0, 1, 2])
         machine.line.faults[call].append(self.random.choice(FAULTS[call]))
+        machine.line.noise = self.random.choice([0.1, 0.3, 0.5])
 
     async def outage(self, machine):
-        machine.line.down = not machine.line.down
+        machine.line.down = self._chance(0.5)
 
     async def heal(self, machine):
         await machine.settle()
@@ -207,9 +203,7 @@ class Story:
     async def withdraw(self, machine):
         connection = self.random.choice(machine.replicating)
         if unsent := await connection.unsent():
-            mutation = self.random.choice(unsent)
-            self.history.record(Withdrew(file=machine.file, id=mutation.id))
-            await connection.replication.withdraw(mutation)
+            await connection.withdraw(self.random.choice(unsent))
 
     async def resolve(self, machine):
         connection = self.random.choice(machine.replicating)

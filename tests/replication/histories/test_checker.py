@@ -14,6 +14,7 @@ from tests.replication.histories.events import (
     Copied,
     Ended,
     Listed,
+    Offered,
     Pushed,
     Saw,
     Sent,
@@ -62,10 +63,12 @@ def true_history():
         "listed": Listed(file=FILE, mutations=[*outbox, SECOND_SALE]),
         "withdrew": Withdrew(file=FILE, id=SECOND_SALE.id),
         "backend": Committed(changes=rows(10, "soy", "taken")),
+        "first offer": Offered(file=FILE, mutations=[*outbox, SECOND_SALE]),
         "first push": Pushed(
             file=FILE, mutations=[SALE], answers=[None], rows=rows(9, "soy", "taken")
         ),
         "pulled": saw(rows(8, "oat", "taken", tea=False)),
+        "second offer": Offered(file=FILE, mutations=[*outbox, Sent(SECOND_SALE.id, [])]),
         "second push": Pushed(
             file=FILE,
             mutations=[*outbox, Sent(SECOND_SALE.id, [])],
@@ -134,6 +137,10 @@ DOCTORED = {
         change("listed", mutations=[RENAME, REMOVAL, SECOND_SALE]),
     ),
     "a write sent empty": ("lost write", lambda events: events.pop("withdrew")),
+    "a withdrawn write sent": (
+        "withdrawal ignored",
+        change("second offer", mutations=[SECOND_SALE]),
+    ),
     "a conflict accepted": ("lost update", change("second push", answers=[None, None])),
     "a write decided on rows never held": (
         "lost update",

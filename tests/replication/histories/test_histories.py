@@ -31,8 +31,10 @@ def urls(request, kind):
 
 async def test_a_history_is_that_of_correct_machines(kind, seed, urls, tmp_path, caplog):
     review = network.review if seed % 2 else None
+    tells_decided = seed % 10 != 9
     async with serving(kind, urls, review=review) as server:
-        story = Story(seed, server, tmp_path)
+        story = Story(seed, server, tmp_path, tells_decided=tells_decided)
         await story.play(STEPS)
-    checker.check(story.history.events, model.Server(server.columns, reviews=bool(review)))
+    rules = model.Server(server.columns, reviews=review is not None)
+    checker.check(story.history.events, rules, views=tells_decided)
     assert [each.getMessage() for each in caplog.records if each.levelno >= logging.ERROR] == []
