@@ -32,7 +32,7 @@ local replication all trust
 # Runs until its input ends, which is when the test's process closes it or dies, by SIGKILL too.
 JANITOR = """
 read -r _
-if [ -f "$1/pid" ]; then kill -QUIT "$(cat "$1/pid")"; sleep 2; fi
+if [ -f "$1/pid" ]; then kill -s "$2" "$(cat "$1/pid")"; sleep 2; fi
 rm -rf "$1"
 """
 
@@ -48,6 +48,9 @@ def unprivileged():
 class Service:
     """A folder and the server that runs in it. Neither outlives the process that made them."""
 
+    quit_signal = signal.SIGQUIT
+    """What ends the server at once, with its children."""
+
     def __init__(self):
         # Not under pytest's folders, which only their owner can enter, and are long for a socket.
         self.folder = Path(tempfile.mkdtemp(prefix="localsync-pg-"))
@@ -57,7 +60,14 @@ class Service:
         if user := unprivileged():
             os.chown(self.folder, user["user"], user["group"])
         self._janitor = subprocess.Popen(
-            ["sh", "-c", JANITOR, "janitor", self.folder],
+            [
+                "sh",
+                "-c",
+                JANITOR,
+                "janitor",
+                self.folder,
+                self.quit_signal.name.removeprefix("SIG"),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -71,7 +81,7 @@ class Service:
         self.close()
 
     def close(self):
-        self._end(signal.SIGQUIT)
+        self._end(self.quit_signal)
         self._janitor.communicate(b"\n")  # a forked child may hold the pipe open
 
     def url(self, database="postgres", *, user=SUPERUSER, password=None):
@@ -231,6 +241,8 @@ class Pooler(Service):
     It gives out its server connections in turn and wipes each after every transaction, so a client
     that counts on a session's state fails at once, and not only under load.
     """
+
+    quit_signal = signal.SIGKILL  # the signals that it handles differ between versions
 
     def __init__(self, program, cluster):
         super().__init__()
