@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 from psycopg import errors
-from psycopg.sql import Composable, Identifier
+from psycopg.sql import SQL, Composable, Identifier
 
 from localsync._errors import RemoteBlockedError
 from localsync._postgres.columns import Column
@@ -18,8 +18,9 @@ from localsync._postgres.statements import is_sendable, statement
 FORMAT = 1
 """The version of the schema `localsync`."""
 
+DESCRIBE = statement("describe")
+DESCRIBE_AS_INSTALLED = SQL("SELECT * FROM localsync.describe($1, $2, $3::int4[])")
 _STATE = statement("state")
-_DESCRIBE = statement("describe")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,12 +132,12 @@ def _state(
 
 
 async def describe(
-    connection: Connection, tables: Sequence[tuple[str, str]]
+    connection: Connection, query: SQL, tables: Sequence[tuple[str, str]]
 ) -> dict[tuple[str, str], Relation]:
     """By schema and name. A table that does not exist is left out."""
     schemas, names = [schema for schema, _ in tables], [name for _, name in tables]
     sources = [source_of(*table) for table in tables]
-    rows = await fetch(connection, _DESCRIBE, schemas, names, sources)
+    rows = await fetch(connection, query, schemas, names, sources)
     return {(schema, name): msgspec.convert(facts, Relation) for schema, name, facts in rows}
 
 

@@ -33,6 +33,17 @@ NUMBERS = ("integer", "float", "numeric")
 
 
 @dataclass(frozen=True)
+class Counter:
+    """The sequence that fills a column."""
+
+    schema: str
+    name: str
+    counts_up: bool
+    lowest: int
+    highest: int
+
+
+@dataclass(frozen=True)
 class Column:
     """Its type is that of its elements if it is an array, and is never a domain but its base."""
 
@@ -51,8 +62,7 @@ class Column:
     is_virtual: bool
     is_always_identity: bool
     has_exact_collation: bool
-    sequence: tuple[str, str, bool] | None
-    """The schema and name of the sequence that fills it, and whether that counts up."""
+    sequence: Counter | None
 
     @cached_property
     def kind(self) -> str:

@@ -1,13 +1,12 @@
 """The statements that install tables, as text. Each can be run again, and needs no parameters."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from datetime import timedelta
 
 from psycopg.sql import NULL, SQL, Composable, Identifier, Literal
 
 from localsync._postgres.access import LONGEST_SCOPE
-from localsync._postgres.catalog import FORMAT, Entry, Relation
+from localsync._postgres.catalog import DESCRIBE, FORMAT, Entry, Relation
 from localsync._postgres.statements import listed, quoted, statement
 
 _SCHEMA = statement("install/schema")
@@ -21,7 +20,7 @@ _PARTITIONS = statement("install/partitions")
 
 
 def make_schema() -> str:
-    return _SCHEMA.format(format=FORMAT).as_string()
+    return _SCHEMA.format(format=FORMAT, describe=DESCRIBE).as_string()
 
 
 def set_keep(keep: timedelta) -> str:
@@ -66,25 +65,27 @@ def _drop_triggers(entry: Entry) -> Composable:
 
 
 def _trigger_code(entry: Entry) -> str:
-    readers: dict[str, Callable[[str, str], Composable]] = {"": _field, "_by_name": _field_by_name}
-    scope = entry.scope_column
-    parts: dict[str, Composable] = {}
-    for row in ("old", "new"):
-        for way, read in readers.items():
-            parts[f"{row}_key{way}"] = listed(read(row, name) for name in entry.key)
-            parts[f"{row}_scope{way}"] = NULL if scope is None else read(row, scope)
+    old, new, first, second = SQL("OLD"), SQL("NEW"), SQL("($1)"), SQL("($2)")
+    fresh = [_key(entry, first), _key(entry, second), _scope(entry, first), _scope(entry, second)]
     return _LOG_CHANGE.format(
+        old_key=_key(entry, old),
+        new_key=_key(entry, new),
+        old_scope=_scope(entry, old),
+        new_scope=_scope(entry, new),
+        query=SQL("SELECT {}").format(listed(fresh)).as_string(),
         source=entry.source,
         prefix=f"{entry.source}:",
         longest=LONGEST_SCOPE + 1,
-        names=[name for name in (*entry.key, scope) if name is not None],
-        **parts,
     ).as_string()
 
 
-def _field(row: str, name: str) -> Composable:
-    return SQL("{}::text").format(Identifier(row, name))
+def _key(entry: Entry, row: Composable) -> Composable:
+    return SQL("ARRAY[{}]").format(listed(_field(row, name) for name in entry.key))
 
 
-def _field_by_name(row: str, name: str) -> Composable:
-    return SQL("to_jsonb({}) ->> {}").format(Identifier(row), name)
+def _scope(entry: Entry, row: Composable) -> Composable:
+    return NULL if entry.scope_column is None else _field(row, entry.scope_column)
+
+
+def _field(row: Composable, name: str) -> Composable:
+    return SQL("{}.{}::text").format(row, Identifier(name))

@@ -13,7 +13,7 @@ from psycopg.sql import SQL
 from localsync._errors import RemoteBlockedError
 from localsync._postgres import ddl
 from localsync._postgres.access import ABANDONED, set_locally
-from localsync._postgres.catalog import Entry, Relation, describe, read_state, unfitness
+from localsync._postgres.catalog import DESCRIBE, Entry, Relation, describe, read_state, unfitness
 from localsync._postgres.failures import LOCK_PATIENCE
 from localsync._postgres.pool import Connection, Job, fetch
 from localsync._postgres.statements import statement
@@ -56,7 +56,9 @@ async def statements(
     is_installed = await _is_installed(connection)
     installed = list((await read_state(connection, None)).entries.values()) if is_installed else []
     wanted = [await _entry(connection, table, installed) for table in tables]
-    relations = await describe(connection, [_place(entry) for entry in [*wanted, *installed]])
+    relations = await describe(
+        connection, DESCRIBE, [_place(entry) for entry in [*wanted, *installed]]
+    )
     entries = [_with_key(entry, relations.get(_place(entry))) for entry in wanted]
     _check_distinct(entries)
 

@@ -130,11 +130,12 @@ async def _cut_if_cancelled(connection: Connection, job: Job[T]) -> T:
     """
     task = asyncio.ensure_future(job(connection))
     try:
-        return await asyncio.shield(task)
+        await asyncio.wait([task])
     except asyncio.CancelledError:
         _cut(connection)
         await asyncio.gather(task, return_exceptions=True)
         raise
+    return task.result()
 
 
 def _cut(connection: Connection) -> None:

@@ -128,9 +128,13 @@ class _Writer:
     def _check_sequence(self, column: Column, part: Composable) -> Composable:
         if column.sequence is None or column.kind != "integer":
             return SQL("")
-        schema, name, counts_up = column.sequence
-        beyond = SQL(">" if counts_up else "<")
-        return _CHECK_SEQUENCE.format(sequence=Identifier(schema, name), part=part, beyond=beyond)
+        return _CHECK_SEQUENCE.format(
+            sequence=Identifier(column.sequence.schema, column.sequence.name),
+            part=part,
+            beyond=SQL(">" if column.sequence.counts_up else "<"),
+            lowest=column.sequence.lowest,
+            highest=column.sequence.highest,
+        )
 
     def _update(self, if_absent: Composable) -> Composable:
         changes = {column: column.increased(value) for column, value in self._added.items()}

@@ -7,7 +7,7 @@ from psycopg.sql import SQL, Composable
 
 from localsync._errors import RemoteBlockedError
 from localsync._postgres.access import Access
-from localsync._postgres.catalog import Entry, Relation, describe, unfitness
+from localsync._postgres.catalog import DESCRIBE_AS_INSTALLED, Entry, Relation, describe, unfitness
 from localsync._postgres.columns import Column
 from localsync._postgres.pool import Connection
 from localsync._postgres.statements import all_of
@@ -125,7 +125,9 @@ class Stores:
 
 async def read_stores(connection: Connection, entries: dict[str, Entry], access: Access) -> Stores:
     tables = [(entry.schema, entry.name) for entry in entries.values()]
-    return Stores(entries.values(), await describe(connection, tables), access)
+    return Stores(
+        entries.values(), await describe(connection, DESCRIBE_AS_INSTALLED, tables), access
+    )
 
 
 def _missing_trigger(entry: Entry, relation: Relation) -> str | None:

@@ -13,6 +13,7 @@ from localsync._postgres.columns import Column
 from localsync._postgres.statements import is_sendable
 from localsync._values.codec import MAX_INT, MIN_INT
 from localsync._values.decimals import decimal_text
+from localsync._values.limits import brief
 from localsync._values.missing import MISSING
 
 _dump_json = msgspec.json.Encoder(decimal_format="number").encode
@@ -65,7 +66,7 @@ def _scalar(column: Column, value: Any) -> str:
 
 def _array(column: Column, items: Any) -> str:
     if not isinstance(items, list | tuple):
-        raise Misfit(f"is a {type(items).__name__}, and its column is an array")
+        raise Misfit(f"has the type {type(items).__name__}, and its column is an array")
     return "{" + ",".join(_element(column, item) for item in items) + "}"
 
 
@@ -95,7 +96,7 @@ def _check_json(value: Any) -> None:
     elif isinstance(value, str):
         _text(value)
     elif not _is_json_constant_or_number(value):
-        raise Misfit(f"holds a {type(value).__name__} that JSON cannot hold")
+        raise Misfit(f"holds {brief(value)}, which JSON cannot")
 
 
 def _is_json_constant_or_number(value: Any) -> bool:
@@ -109,7 +110,7 @@ def _is_json_constant_or_number(value: Any) -> bool:
 
 
 def _wrong_type(column: Column, value: Any) -> Misfit:
-    return Misfit(f"is a {type(value).__name__}, and its column holds {column.stored_type}")
+    return Misfit(f"has the type {type(value).__name__}, and its column holds {column.stored_type}")
 
 
 def _text(value: str) -> str:

@@ -1,17 +1,20 @@
 """Waiting for news. One query at a time serves all who wait, however many they are.
 
 NOTIFY would be sooner, but it makes the backend's commits take turns, and LISTEN is a session's
-state. The watcher only gives hints: a waiter that is woken looks at the log for itself.
+state. Where the watcher leaves a doubt, it wakes the waiter, which looks at the log for itself.
 """
 
 import asyncio
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TypeAlias
 
 from localsync._postgres.access import PLANNING, Access, set_locally
 from localsync._postgres.outlook import Outlook
 from localsync._postgres.pool import Connection, Pool
 from localsync._postgres.pull import has_news
+from localsync._postgres.snapshots import Snapshot
 from localsync._postgres.statements import statement
 from localsync._replication.remote import Pull
 
@@ -19,25 +22,40 @@ _WATCH = statement("pull/watch")
 _SETTINGS = set_locally(PLANNING)
 
 
+Logged: TypeAlias = dict[int, dict[str | None, int]]
+"""The newest transaction of each source and scope. The scope None stands for all the rows."""
+
+
 class _Waiter:
+    """It hears what was logged from before it looks, so that nothing falls between the two."""
+
     def __init__(self) -> None:
         self.woken = asyncio.Event()
-        self._scopes: dict[int, set[str | None]] | None = None
-        """Those that concern it, by source. Until that is known, all do."""
+        self.has_news = False
+        self._seen: Snapshot | None = None
+        """The moment at which it last looked, and found nothing."""
+        self._scopes: dict[int, Sequence[str | None]] = {}
 
-    def focus(self, outlook: Outlook) -> None:
-        stores = outlook.stores.values()
-        self._scopes = {store.entry.source: set(store.scopes_in_log()) for store in stores}
+    def found_nothing(self, outlook: Outlook) -> None:
+        self._seen = outlook.now
+        self._scopes = {store.entry.source: store.scopes_in_log() for store in outlook.followed()}
 
-    def hear(self, logged: dict[int, set[str | None]] | None) -> None:
-        """None, for the whole or among a source's scopes, stands for any."""
-        if logged is None or self._scopes is None:
+    def hear(self, logged: Logged | None) -> None:
+        """None says that anything may have happened."""
+        if logged is None or self._seen is None:
             self.woken.set()
             return
+        for xid in self._concerning_it(logged):
+            self.woken.set()
+            self.has_news |= not self._seen.sees(xid)
+
+    def _concerning_it(self, logged: Logged) -> Iterator[int]:
         for source in logged.keys() & self._scopes.keys():
-            theirs, ours = logged[source], self._scopes[source]
-            if None in theirs or None in ours or not ours.isdisjoint(theirs):
-                self.woken.set()
+            newest, ours = logged[source], self._scopes[source]
+            if None in ours:
+                yield from newest.values()
+            else:
+                yield from (newest[scope] for scope in (None, *ours) if scope in newest)
 
 
 class Watcher:
@@ -49,7 +67,7 @@ class Watcher:
 
     async def wait(self, access: Access, request: Pull) -> None:
         waiter = _Waiter()
-        self._waiters.add(waiter)  # before it looks, so that nothing falls between the two
+        self._waiters.add(waiter)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._pool.timeout):
@@ -65,12 +83,12 @@ class Watcher:
             await asyncio.gather(self._task, return_exceptions=True)
 
     async def _wait(self, waiter: _Waiter, access: Access, request: Pull) -> None:
-        while True:
+        while not waiter.has_news:
             waiter.woken.clear()
             is_news, outlook = await self._pool.run(partial(has_news, access, request))
             if is_news:
                 return
-            waiter.focus(outlook)
+            waiter.found_nothing(outlook)
             if self._task is None or self._task.done():
                 self._task = asyncio.create_task(self._watch(), name="localsync watcher")
             await waiter.woken.wait()
@@ -89,18 +107,16 @@ class Watcher:
             shape = new_shape
             await asyncio.sleep(began + self._interval - clock())
 
-    def _tell(self, logged: dict[int, set[str | None]] | None) -> None:
+    def _tell(self, logged: Logged | None) -> None:
         for waiter in self._waiters:
             waiter.hear(logged)
 
 
-async def _logged(
-    since: str | None, connection: Connection
-) -> tuple[dict[int, set[str | None]], str, str]:
+async def _logged(since: str | None, connection: Connection) -> tuple[Logged, str, str]:
     results = await connection.execute(_WATCH.format(settings=_SETTINGS, since=since))
     results.nextset()
-    [(pairs, snapshot, shape)] = await results.fetchall()
-    logged: dict[int, set[str | None]] = {}
-    for source, scope in pairs:
-        logged.setdefault(source, set()).add(scope)
+    [(found, snapshot, shape)] = await results.fetchall()
+    logged: Logged = {}
+    for source, scope, xid in found:
+        logged.setdefault(source, {})[scope] = xid
     return logged, snapshot, shape

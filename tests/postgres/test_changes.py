@@ -213,3 +213,17 @@ async def test_nothing_of_an_upload_only_table_is_pulled_or_logged(site):
 
     await site.server.install([SCOPED])
     await assert_follows(site, machine)
+
+
+async def test_a_row_leaves_an_upload_only_store_once_its_writes_are_decided(site, db):
+    await site.install(f"{ITEMS}; {SOME}", Table("items", scope="shop", pull=False))
+    items = await db.collection("items")
+    async with db.replicate(site.server.scoped({"shop": 7}), [items]) as replication:
+        await site.sql("BEGIN; LOCK items")
+        await items.insert({"id": 9, "shop": 7})
+        await items.update(9, {"name": "sent"})
+        assert list(items.keys()) == [9]
+        await site.sql("COMMIT")
+        await answered(replication.sync())
+        assert (list(items.keys()), await replication.rejections()) == ([], [])
+    assert (await site.sql.rows())[9]["name"] == "sent"

@@ -179,7 +179,7 @@ async def test_one_query_serves_all_the_waits_and_none_is_made_without_one(site,
         await answered(waits[7])
         await answered(let_it_look(2))
         assert [each.done() for each in waits] == [shop == 7 for shop in range(20)]
-        assert line.sent.count(b"BEGIN") == before + 1
+        assert line.sent.count(b"BEGIN") == before
 
         [watcher] = [task for task in asyncio.all_tasks() if "watcher" in task.get_name()]
         await site.sql("INSERT INTO items SELECT 100 + n, n FROM generate_series(0, 19) n")

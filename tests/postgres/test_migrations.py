@@ -46,7 +46,7 @@ async def test_a_change_of_columns_wakes_a_wait_and_reloads_once(site, machine, 
 
 
 @pytest.mark.parametrize(
-    "change", ["id TYPE bigint", "id TYPE text", "shop TYPE bigint", "shop TYPE text"]
+    "change", ["id TYPE bigint", "id TYPE text", "shop TYPE bigint", "shop TYPE char(4)"]
 )
 async def test_a_retyped_key_or_scope_reloads_once_and_is_then_followed(site, machine, change):
     await site.sql(f"ALTER TABLE items ALTER {change}")

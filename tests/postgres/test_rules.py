@@ -210,6 +210,16 @@ async def test_a_key_that_the_sequence_has_yet_to_give_out_is_invalid(site, colu
     assert await site.sql.value("INSERT INTO items DEFAULT VALUES RETURNING id") == 2
 
 
+@pytest.mark.parametrize(("step", "to_come", "never"), [(1, 100, 101), (-1, -100, -101)])
+async def test_a_key_past_the_sequences_end_is_free(site, step, to_come, never):
+    sequence = f"INCREMENT {step} START 0 MINVALUE -100 MAXVALUE 100"
+    table = f"CREATE TABLE items (id int GENERATED ALWAYS AS IDENTITY ({sequence}) PRIMARY KEY)"
+    await site.install(table, "items")
+    machine = Machine(site.server)
+    assert await machine.code(insert(to_come)) == "invalid"
+    assert await machine.decide(insert(never), insert(-to_come)) is None
+
+
 async def test_an_update_cannot_change_a_key(site):
     await site.install(f"{ITEMS}; INSERT INTO items VALUES (1)", "items")
     machine = Machine(site.server)

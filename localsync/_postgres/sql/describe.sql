@@ -1,4 +1,5 @@
 -- The tables with the schemas $1, the names $2 and the sources $3. It takes no lock on them.
+-- Subqueries stand where joins might, so that each is one look in an index of the catalog.
 SELECT wanted.schema, wanted.name, json_build_object(
     'oid', rel.oid::int8,
     'is_table', rel.relkind = 'p' OR (
@@ -23,13 +24,15 @@ SELECT wanted.schema, wanted.name, json_build_object(
                 (SELECT collisdeterministic FROM pg_collation WHERE oid = att.attcollation)
                     IS NOT FALSE AS has_exact_collation,
                 (
-                    SELECT json_build_array(
-                        (SELECT nspname FROM pg_namespace WHERE oid = relnamespace),
-                        relname,
-                        (SELECT seqincrement > 0 FROM pg_sequence WHERE seqrelid = pg_class.oid)
+                    SELECT json_build_object(
+                        'schema', (SELECT nspname FROM pg_namespace WHERE oid = relnamespace),
+                        'name', relname,
+                        'counts_up', seqincrement > 0,
+                        'lowest', seqmin,
+                        'highest', seqmax
                     )
-                    FROM pg_class
-                    WHERE relkind = 'S' AND oid = ANY (ARRAY(
+                    FROM pg_class JOIN pg_sequence ON seqrelid = oid
+                    WHERE oid = ANY (ARRAY(
                         -- An identity column owns its sequence, and a default depends on one.
                         SELECT objid
                         FROM pg_depend
@@ -91,7 +94,9 @@ SELECT wanted.schema, wanted.name, json_build_object(
             SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = member))
             FROM family
         )
-        SELECT json_build_array((SELECT nspname FROM pg_namespace WHERE oid = connamespace), conname)
+        SELECT json_build_array(
+            (SELECT nspname FROM pg_namespace WHERE oid = connamespace), conname
+        )
         FROM pg_constraint
         WHERE contype = 'p' AND conrelid = ANY (ARRAY(SELECT member FROM family))
     ),
@@ -114,7 +119,9 @@ CROSS JOIN LATERAL (
     LIMIT 1
 ) AS rel
 LEFT JOIN LATERAL (
-    SELECT concat(oid, '.', xmin) AS version, (SELECT prosrc FROM pg_proc WHERE oid = tgfoid) AS code
+    SELECT
+        concat(oid, '.', xmin) AS version,
+        (SELECT prosrc FROM pg_proc WHERE oid = tgfoid) AS code
     FROM pg_trigger
     WHERE tgrelid = rel.oid AND tgname = ('localsync_rows_' || wanted.source)::name
     LIMIT 1

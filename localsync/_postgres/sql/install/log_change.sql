@@ -7,20 +7,18 @@ DECLARE
 BEGIN
     IF TG_OP <> 'TRUNCATE' THEN
         BEGIN
-            old_key := ARRAY[{old_key}];
-            new_key := ARRAY[{new_key}];
+            old_key := {old_key};
+            new_key := {new_key};
             old_scope := {old_scope};
             new_scope := {new_scope};
         EXCEPTION WHEN OTHERS THEN
             -- A migration has changed one of those columns, and the backend's write must not fail.
-            -- This way is slower, but needs no column to exist or to keep its type.
-            old_key := ARRAY[{old_key_by_name}];
-            new_key := ARRAY[{new_key_by_name}];
-            old_scope := {old_scope_by_name};
-            new_scope := {new_scope_by_name};
-            IF NOT coalesce(to_jsonb(NEW), to_jsonb(OLD)) ?& {names}::text[] THEN
+            -- If it only has another type, this session's plans are stale, and a fresh one will do.
+            BEGIN
+                EXECUTE {query} INTO old_key, new_key, old_scope, new_scope USING OLD, NEW;
+            EXCEPTION WHEN OTHERS THEN
                 new_key := NULL;
-            END IF;
+            END;
         END;
     END IF;
 

@@ -58,7 +58,7 @@ CREATE TABLE IF NOT EXISTS localsync.refusals (
     PRIMARY KEY (writer, number)
 );
 
--- A cursor is made of transaction ids, and a server that has lost some history gives those out again.
+-- A cursor is made of transaction ids, and a server that has lost history gives those out again.
 -- So a cursor also has a token, which is good only while it is here. Being unlogged, this table is
 -- empty after a crash, a failover or a physical restore. A dump brings its rows to another place.
 -- Each start of the server adds a token, which a copy of its files from before will lack.
@@ -69,9 +69,23 @@ CREATE UNLOGGED TABLE IF NOT EXISTS localsync.epochs (
 );
 
 CREATE OR REPLACE VIEW localsync.here AS
-SELECT concat_ws('/', system_identifier, pg_database.oid, 'localsync.epochs'::regclass::oid) AS place
+SELECT concat_ws('/', system_identifier, pg_database.oid, 'localsync.epochs'::regclass::oid)
+    AS place
 FROM pg_control_system(), pg_database
 WHERE datname = current_database();
+
+-- Every call of a remote begins with this query, whose planning takes longer than all the rest. A
+-- function keeps its plan, behind a pooler too.
+CREATE OR REPLACE FUNCTION localsync.describe(text[], text[], integer[])
+RETURNS TABLE (table_schema text, table_name text, facts json)
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+BEGIN
+RETURN QUERY
+{describe};
+END
+$$;
 
 -- Makes a token if there is none for this run of the server, and trims the log if that is due.
 CREATE OR REPLACE FUNCTION localsync.tidy() RETURNS void
@@ -88,7 +102,8 @@ DECLARE
     trimmed integer;
 BEGIN
     IF NOT EXISTS (
-        SELECT FROM localsync.epochs WHERE place = this_place AND started = pg_postmaster_start_time()
+        SELECT FROM localsync.epochs
+        WHERE place = this_place AND started = pg_postmaster_start_time()
     ) THEN
         PERFORM FROM localsync.state FOR UPDATE;
         DELETE FROM localsync.epochs
@@ -148,4 +163,4 @@ $$;
 REVOKE ALL ON SCHEMA localsync FROM PUBLIC;
 REVOKE ALL ON ALL TABLES IN SCHEMA localsync FROM PUBLIC;
 REVOKE ALL ON ALL SEQUENCES IN SCHEMA localsync FROM PUBLIC;
-REVOKE ALL ON FUNCTION localsync.tidy() FROM PUBLIC;
+REVOKE ALL ON FUNCTION localsync.describe, localsync.tidy FROM PUBLIC;

@@ -11,7 +11,7 @@ BEGIN
     END LOOP;
 END
 $$;
-DROP FUNCTION localsync.tidy();
+DROP FUNCTION localsync.describe, localsync.tidy;
 DROP VIEW localsync.here;
 DROP TABLE
     localsync.state, localsync.tables, localsync.log, localsync.writers, localsync.refusals,

@@ -1,4 +1,5 @@
--- The row of each key, or nulls if none is in sight, with the bytes so far, until those pass the room.
+-- The row of each key, or nulls if none is in sight, with the bytes so far, until those pass
+-- the room.
 SELECT {names}, filled
 FROM (
     SELECT

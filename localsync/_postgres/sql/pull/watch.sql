@@ -1,7 +1,8 @@
 SELECT {settings};
 
--- The sources and scopes that were logged since a snapshot; the snapshot now; and a text that
--- changes with the epoch, or with an installed table's options, columns, triggers or policies.
+-- The sources and scopes that were logged since a snapshot, each with its newest transaction; the
+-- snapshot now; and a text that changes with the epoch, or with an installed table's options,
+-- columns, triggers or policies.
 WITH spans (low, high) AS (
     SELECT pg_snapshot_xmax({since}::pg_snapshot), pg_snapshot_xmax(pg_current_snapshot())
     UNION ALL
@@ -10,16 +11,17 @@ WITH spans (low, high) AS (
     FROM pg_snapshot_xip({since}::pg_snapshot) AS xid
     WHERE pg_visible_in_snapshot(xid, pg_current_snapshot())
 ), logged AS (
-    SELECT DISTINCT source, entry.scope
+    SELECT source, entry.scope, max(entry.xid::text::int8) AS newest
     FROM localsync.tables, unnest(ARRAY[source, -source]) AS signed (either), spans, LATERAL (
-        SELECT scope FROM localsync.log
+        SELECT scope, xid FROM localsync.log
         WHERE log.source = either AND xid >= low AND xid < high
         ORDER BY xid
         OFFSET 0
     ) AS entry
+    GROUP BY source, entry.scope
 )
 SELECT
-    (SELECT coalesce(json_agg(json_build_array(source, scope)), '[]') FROM logged),
+    (SELECT coalesce(json_agg(json_build_array(source, scope, newest)), '[]') FROM logged),
     pg_current_snapshot()::text,
     md5(concat(
         ARRAY(SELECT token FROM localsync.epochs ORDER BY token),
@@ -34,7 +36,8 @@ SELECT
             FROM localsync.tables, LATERAL (
                 SELECT oid FROM pg_class
                 WHERE relname = tables.name::name
-                    AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = tables.schema::name)
+                    AND relnamespace
+                        = (SELECT oid FROM pg_namespace WHERE nspname = tables.schema::name)
                 LIMIT 1
             ) AS rel
             ORDER BY source

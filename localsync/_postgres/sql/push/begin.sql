@@ -2,4 +2,6 @@
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SELECT
     {settings},
-    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)
+    set_config(
+        'synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true
+    )

@@ -1,5 +1,6 @@
 PERFORM FROM {sequence} AS s
-WHERE {part}::int8 {beyond} s.last_value OR ({part}::int8 = s.last_value AND NOT s.is_called);
+WHERE {part} BETWEEN {lowest} AND {highest}
+    AND ({part} {beyond} s.last_value OR ({part} = s.last_value AND NOT s.is_called));
 IF FOUND THEN
     verdict := 'unissued';
     RAISE SQLSTATE 'LS001';

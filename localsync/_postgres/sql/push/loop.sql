@@ -12,7 +12,7 @@ DECLARE
     verdict text;
     differs boolean[];
     is_inside boolean;
-    ignored text;
+    ignored text[];
     writer uuid;
     number int8;
 BEGIN
@@ -23,7 +23,7 @@ BEGIN
         steps := mutation -> 'steps';
         step_number := NULL;
         BEGIN
-            ignored := concat({settings});  -- quicker than PERFORM, which runs a query
+            ignored := ARRAY[{settings}];  -- quicker than PERFORM, which runs a query
 
             -- This locks the mark too: the loop of an earlier try may have outlived its machine.
             INSERT INTO localsync.writers AS w VALUES (writer, number)
