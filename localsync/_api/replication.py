@@ -9,7 +9,7 @@ from localsync._backends.sqlite.backend import SqliteBackend
 from localsync._replication import confirming, retrying
 from localsync._replication.member import Member
 from localsync._replication.status import ReplicationStatus
-from localsync._storage.replicated import mutations, rejections, summary
+from localsync._storage.replicated import rejections, summary, unsent
 from localsync._storage.replicated.rejections import Rejection
 from localsync._values.codec import MAX_INT
 from localsync._values.mutations import Mutation
@@ -80,19 +80,22 @@ class Replication:
         """
         self._member.check_running()
         await self._engine.writer.until_all_settled()
-        await self._member.ask(summary.ask_for_round, lambda now: now.served)
+        await self._member.ask(
+            summary.ask_for_round,
+            lambda then, now: now.served >= then.asked and now.settled >= then.last,
+        )
 
     async def reload(self) -> None:
         """Load every store afresh, and wait for that. Unsent writes stay on top."""
         self._member.check_running()
-        await self._member.ask(summary.ask_for_load, lambda now: now.loaded)
+        await self._member.ask(summary.ask_for_load, lambda then, now: now.loaded >= then.load)
 
     async def confirm(self, write: Write[Any]) -> None:
         """Wait until the server has accepted a write, and its result is visible here.
 
         Args:
-            write: A write of this connection, done or not. One that sent nothing, as it changed no
-                replicated store, needs no waiting.
+            write: A write of this connection, done or not. If it sent nothing, as its rows were so
+                already, it stands or falls with the writes to them that were then undecided.
 
         Raises:
             RejectedError: The server refused it. Its effect has left the replicated stores.
@@ -130,7 +133,7 @@ class Replication:
             raise TypeError(f"limit must be an int, not {limit!r}")
         if limit < 0:
             raise ValueError(f"limit must not be negative, and is {limit}")
-        return await self._backend.reads.read(mutations.unsent, min(limit, MAX_INT))
+        return await self._backend.reads.read(unsent.oldest, min(limit, MAX_INT))
 
     async def unsent_keys(self, collection: Collection[Any]) -> set[Any]:
         """Tell which rows show a write that has no outcome yet, as for a mark beside each.
@@ -146,7 +149,10 @@ class Replication:
         """
         if not isinstance(collection, Collection):
             raise TypeError(f"expected a collection, as db.collection gives, not {collection!r}")
-        return await self._backend.reads.read(mutations.unsent_keys, collection.name)
+        state = collection._state
+        pending = set(state.rows.overlay.written)
+        stored = await self._backend.reads.read(unsent.keys, state.name)
+        return stored | pending if state.codec.is_replicated else stored
 
     async def withdraw(self, mutation: Mutation) -> None:
         """Ask that an unsent write be rejected. It does not wait for that.
@@ -164,7 +170,7 @@ class Replication:
             raise TypeError(
                 f"withdraw needs a Mutation from unsent(), not {type(mutation).__name__}"
             )
-        await self._backend.carry_out(mutations.withdraw, mutation.writer, mutation.number)
+        await self._backend.carry_out(unsent.withdraw, mutation.writer, mutation.number)
 
     # Rejected writes
 

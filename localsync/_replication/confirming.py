@@ -1,16 +1,12 @@
 """Learning what became of one write."""
 
-import sqlite3
 from functools import partial
-from typing import Literal
 
 from localsync._backends.sqlite.backend import SqliteBackend
 from localsync._errors import RejectedError, StorageError
 from localsync._replication.member import Member
 from localsync._state.backend import Needs
-from localsync._storage.history import current_origin
-from localsync._storage.replicated import mutations, rejections
-from localsync._storage.replicated.rejections import Rejection
+from localsync._storage.replicated import fates
 from localsync._storage.replicated.summary import Summary
 from localsync._writes.pending import PendingWrite
 
@@ -22,37 +18,41 @@ async def confirm(backend: SqliteBackend, member: Member, write: PendingWrite) -
     if ticket is None:
         _check_sent_nothing(write)
         return
-    if ticket.number is None:
-        return
-    origin = ticket.author.origin
-    fate: Rejection | Literal["unsent", "gone"] = "unsent"
-    while fate == "unsent":  # again only if a tool has begun a new history of the file
-        await member.until(partial(_may_be_settled, ticket.number, origin))
-        found_in, fate = await backend.reads.read(_fate, ticket.author.writer, ticket.number)
-        if found_in != member.summary.origin:
-            await backend.refresh(Needs())
-        if fate == "gone" and found_in != origin:
-            raise StorageError(
-                "another tool has restored the database or changed its schema since this write, "
-                "so it is not known whether the server has it; sync(), and look at the rows"
-            )
-        origin = found_in
-    if isinstance(fate, Rejection):
-        code, message = fate.refusal.code, fate.refusal.message
-        raise RejectedError(f"the server rejected the write ({code}): {message}", fate)
+    if ticket.is_queued:
+        look = partial(fates.of_mutation, ticket=ticket)
+        await member.until(partial(_has_settled, ticket.number, ticket.author.origin))
+    else:
+        rows = {
+            (call.store, key) for call in write.prediction.journal.calls for key in call.changes
+        }
+        look = partial(fates.of_rows, ticket=ticket, rows=rows)
+
+    fate = await backend.reads.read(look)
+    while fate.waits_for is not None:
+        await _catch_up(backend, member, fate)
+        await member.until(partial(_has_settled, fate.waits_for, fate.origin))
+        fate = await backend.reads.read(look)
+    await _catch_up(backend, member, fate)
+
+    if fate.rejection is not None:
+        code, message = fate.rejection.refusal.code, fate.rejection.refusal.message
+        raise RejectedError(f"the server rejected the write ({code}): {message}", fate.rejection)
+    if fate.is_lost:
+        raise StorageError(
+            "another tool has restored the database since this write, so it is not known whether "
+            "the server has it; sync(), and look at the rows"
+        )
 
 
-def _may_be_settled(number: int, origin: int, now: Summary) -> bool:
+def _has_settled(number: int, origin: int, now: Summary) -> bool:
+    """Or may have: in another history of the file, the number can be another write's."""
     return now.settled >= number or now.origin != origin
 
 
-def _fate(
-    sql: sqlite3.Connection, writer: str, number: int
-) -> tuple[int, Rejection | Literal["unsent", "gone"]]:
-    """With the history in which it is so."""
-    if mutations.is_unsent(sql, writer, number):
-        return current_origin(sql), "unsent"
-    return current_origin(sql), rejections.find(sql, writer, number) or "gone"
+async def _catch_up(backend: SqliteBackend, member: Member, fate: fates.Fate) -> None:
+    """The file may have been ahead of what this connection shows."""
+    if (member.summary.origin, member.summary.settled) < (fate.origin, fate.settled):
+        await backend.refresh(Needs())
 
 
 def _check_sent_nothing(write: PendingWrite) -> None:

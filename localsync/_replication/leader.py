@@ -9,9 +9,8 @@ A push and a pull never overlap. A page might or might not include a push that r
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any
 
 from localsync._backends.sqlite.backend import SqliteBackend
 from localsync._errors import LockTimeoutError, StorageError
@@ -21,18 +20,19 @@ from localsync._replication.pages import pack_page
 from localsync._replication.redaction import describe_safely
 from localsync._replication.remote import Page, Pull
 from localsync._replication.schedule import Schedule, backoff
+from localsync._replication.tasks import cancel, meanwhile
 from localsync._state.backend import Needs
-from localsync._storage.replicated import incoming, mutations, settling, summary
+from localsync._storage.replicated import incoming, settling, summary, unsent
 from localsync._storage.replicated.incoming import PackedPage
 from localsync._storage.replicated.progress import Progress, Superseded, read_progress
 from localsync._storage.replicated.rejections import pack_refusal
 from localsync._storage.replicated.summary import Condition, Summary
-
-T = TypeVar("T")
+from localsync._values.mutations import Mutation, Refusal
 
 IDLE_COMMIT_SECONDS = 60.0
 """How long a cursor that brought nothing stays in memory alone."""
 
+_MOST_ASKED_AGAIN = 3
 _SHORTEST_FRUITLESS_WAIT = 0.02  # seconds; or a `wait` that never waits would take a whole CPU
 
 
@@ -86,13 +86,11 @@ class Leader:
         self._line = line
         self._start = start
         self._version = version
-        self._schedule = Schedule(math.inf if line.can_wait else poll)
+        self._schedule = Schedule(math.inf if line.can_wait else poll, start.summary.condition)
         self._woken = asyncio.Event()
 
         self._asked = start.summary.asked
-        """The last request for a round that it has heard."""
-        self._pushed_for = start.summary.served
-        """The last for which all was pushed."""
+        """The last request for a round that it heard before its present step began."""
         self._answered = start.summary.settled
         self._refusals: dict[int, bytes] = {}
         self._warnings: list[str] = []
@@ -102,6 +100,7 @@ class Leader:
         self._covered = start.covered
         self._is_partial = start.is_partial
         self._settled_at = -math.inf
+        self._asked_again = 0
         self._pulled_nothing = False
         self._waiting: asyncio.Task[None] | None = None
         self._failed_waits = 0
@@ -122,12 +121,9 @@ class Leader:
         if now.asked != self._asked:
             self._asked = now.asked
             self._schedule.asked()
-        has_unsent = now.last > self._answered
-        if not has_unsent:
-            self._pushed_for = now.asked
-        step = self._schedule.next_step(self._loop.time(), has_unsent=has_unsent)
+        step = self._schedule.next_step(self._loop.time(), has_unsent=now.last > self._answered)
         if step == "push":
-            await self._push_all(now)
+            await self._push_until(now.last)
         elif step == "pull":
             await self._pull()
         else:
@@ -147,22 +143,20 @@ class Leader:
 
     # Pushing
 
-    async def _push_all(self, began: Summary) -> None:
-        try:
-            while self._answered < began.last:
-                await self._push_some()
-                self._schedule.pushed()
-                self._summary()
-        except Failure as failure:
-            self._schedule.push_failed(self._loop.time(), failure.condition)
-        else:
-            self._pushed_for = began.asked
+    async def _push_until(self, last: int) -> None:
+        while self._answered < last:
+            batch = await self._backend.reads.read(
+                unsent.to_send, self._start, self._answered, self._schedule.batch, lane="urgent"
+            )
+            try:
+                answers = await self._line.push(batch)
+            except Failure as failure:
+                self._schedule.push_failed(self._loop.time(), failure.condition, len(batch))
+                return
+            self._schedule.pushed()
+            self._note(batch, answers)
 
-    async def _push_some(self) -> None:
-        batch = await self._backend.reads.read(
-            mutations.to_send, self._start, self._answered, self._schedule.batch, lane="urgent"
-        )
-        answers = await self._line.push(batch)
+    def _note(self, batch: list[Mutation], answers: list[Refusal | None]) -> None:
         for mutation, refusal in zip(batch, answers, strict=False):
             if refusal is not None:
                 self._refusals[mutation.number] = pack_refusal(refusal)
@@ -177,30 +171,46 @@ class Leader:
     async def _pull(self) -> None:
         """To the last page, unless something is to be pushed first."""
         await self._stop_waiting()
-        now = self._summary()
-        writers: tuple[str, ...] = ()
-        if now.last > now.settled:
-            writers = await self._backend.reads.read(mutations.writers, lane="urgent")
         try:
-            await self._pull_pages(writers)
+            await self._pull_pages()
         except Failure as failure:
             self._schedule.pull_failed(self._loop.time(), failure.condition)
 
-    async def _pull_pages(self, writers: tuple[str, ...]) -> None:
-        request = self._request(self._cursor, writers)
+    async def _pull_pages(self) -> None:
+        request = self._request(self._cursor, await self._writers())
         page = await self._line.pull(request)
-        while page.more:
+        while page.more or await self._must_ask_again(request, page):
             self._schedule.pulled(self._loop.time(), more=True)
             has_unsent = self._summary().last > self._answered
             if self._schedule.next_step(self._loop.time(), has_unsent=has_unsent) == "push":
                 await self._set_aside(request, page)
                 return
-            following = self._request(page.cursor, writers)
-            async with self._meanwhile(self._line.pull(following)) as fetching:
+            following = self._request(page.cursor, await self._writers())
+            async with meanwhile(self._line.pull(following)) as fetching:
                 await self._set_aside(request, page)
                 await self._report()
                 request, page = following, await fetching
+        self._asked_again = 0
         await self._finish(request, page)
+
+    async def _writers(self) -> tuple[str, ...]:
+        now = self._summary()
+        if now.last == now.settled:
+            return ()
+        return await self._backend.reads.read(unsent.writers, lane="urgent")
+
+    async def _must_ask_again(self, request: Pull, page: Page) -> bool:
+        """Whether a writer began during the request, so that the page tells nothing of its writes.
+
+        A copy of the file may have pushed them meanwhile, and they would then show twice. That is
+        so rare that a stream of new writers must not put the pull off for long.
+        """
+        if not page.rows or self._asked_again >= _MOST_ASKED_AGAIN:
+            return False
+        if self._summary().last == self._answered or {*await self._writers()} <= {*request.writers}:
+            return False
+        self._asked_again += 1
+        return True
 
     async def _set_aside(self, request: Pull, page: Page) -> None:
         packed = await self._pack(request, page)
@@ -211,25 +221,29 @@ class Leader:
     async def _finish(self, request: Pull, page: Page) -> None:
         packed = await self._pack(request, page)
         self._schedule.pulled(self._loop.time(), more=False)
-        outcomes = settling.Outcomes(self._answered, self._refusals, self._pushed_for)
-        self._pulled_nothing = not await self._has_news(packed, outcomes)
-        if not self._pulled_nothing or self._loop.time() - self._settled_at >= IDLE_COMMIT_SECONDS:
-            self._covered = await self._backend.carry_out(
-                settling.settle, self._start, packed, outcomes, self._schedule.condition
-            )
-            self._settled_at = self._loop.time()
-            self._is_partial = False
-            for warning in self._warnings:
-                log.warning("%s", warning)
-            self._refusals, self._warnings = {}, []
+        outcomes = settling.Outcomes(self._answered, self._refusals, self._asked)
+        is_due = self._is_partial or self._loop.time() - self._settled_at >= IDLE_COMMIT_SECONDS
+        must_commit = is_due or await self._moves_the_summary(packed, outcomes)
+        self._pulled_nothing = True
+        if must_commit or packed.values or packed.reset:
+            with suppress(settling.NothingNew):
+                await self._settle(packed, outcomes, must_commit)
         self._cursor = page.cursor
         if self._line.can_wait:
             self._waiting = self._backend.engine.home.spawn(self._wait_for_news())
 
-    async def _has_news(self, page: PackedPage, outcomes: settling.Outcomes) -> bool:
+    async def _settle(self, page: PackedPage, outcomes: settling.Outcomes, always: bool) -> None:
+        self._covered = await self._backend.carry_out(
+            settling.settle, self._start, page, outcomes, self._schedule.condition, always
+        )
+        self._settled_at = self._loop.time()
+        self._is_partial = self._pulled_nothing = False
+        for warning in self._warnings:
+            log.warning("%s", warning)
+        self._refusals, self._warnings = {}, []
+
+    async def _moves_the_summary(self, page: PackedPage, outcomes: settling.Outcomes) -> bool:
         now = self._summary()
-        if page.values or page.reset or self._is_partial:
-            return True
         if self._schedule.condition != now.condition:
             return True
         if (outcomes.answered, outcomes.served) != (now.settled, now.served):
@@ -247,14 +261,6 @@ class Leader:
 
     async def _pack(self, request: Pull, page: Page) -> PackedPage:
         return await self._backend.compute(pack_page, request, page)
-
-    @asynccontextmanager
-    async def _meanwhile(self, work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task[T]]:
-        task = asyncio.Task(work, loop=self._loop)
-        try:
-            yield task
-        finally:
-            await _cancel(task)
 
     # Waiting
 
@@ -279,14 +285,5 @@ class Leader:
 
     async def _stop_waiting(self) -> None:
         if self._waiting is not None:
-            await _cancel(self._waiting)
+            await cancel(self._waiting)
             self._waiting = None
-
-
-async def _cancel(task: asyncio.Task[Any]) -> None:
-    """Wait for its end, and drop its outcome."""
-    if not task.done():
-        task.cancel()
-        await asyncio.wait([task])
-    if not task.cancelled():
-        task.exception()

@@ -1,12 +1,13 @@
 """The calls to a remote. It is the user's code, so whatever it raises or returns is looked at."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, TypeVar
 
 from localsync._errors import RemoteBlockedError
 from localsync._replication.redaction import describe_safely
 from localsync._replication.remote import Page, Pull, Remote
+from localsync._replication.tasks import meanwhile
 from localsync._storage.replicated.rejections import pack_refusal
 from localsync._storage.replicated.summary import Condition
 from localsync._values.mutations import Mutation, Refusal
@@ -63,21 +64,19 @@ class Line:
         return await _answer_to(call, list(request.writers))
 
     async def wait(self, request: Pull) -> None:
-        wait = self._wait
-        assert wait is not None
-        await _answer_to(lambda: wait(request), [])
+        async def call() -> None:
+            assert self._wait is not None
+            await self._wait(request)
+
+        await _answer_to(call, [])
 
 
-async def _answer_to(call: Callable[[], Awaitable[T]], writers: Sequence[str]) -> T:
-    task = asyncio.current_task()
-    assert task is not None
-    try:
-        answer = await call()
-    except (Exception, asyncio.CancelledError) as error:
-        # A remote may let out a cancellation of its own, or turn ours into something else.
-        if not task.cancelling():
+async def _answer_to(call: Callable[[], Coroutine[Any, Any, T]], writers: Sequence[str]) -> T:
+    """In a task of its own, so that a remote's cancellations are never taken for ours. It may let
+    one out, or swallow one, and a `TaskGroup` that fails leaves its task marked as cancelled."""
+    async with meanwhile(call()) as task:
+        await asyncio.wait([task])
+        try:
+            return task.result()
+        except (Exception, asyncio.CancelledError) as error:
             raise Failure(error, writers) from None
-        raise asyncio.CancelledError from None
-    if task.cancelling():
-        raise asyncio.CancelledError
-    return answer

@@ -41,6 +41,8 @@ class Member:
         self._failure: Exception | None = None
         """Why it could not join."""
         self._changed = asyncio.Event()
+        self._progress: tuple[int, ...] = ()
+        """All of the summary that anyone waits for."""
         self.status_listeners: Listeners[ReplicationStatus] = Listeners()
         self._announced: ReplicationStatus | None = None
 
@@ -82,17 +84,19 @@ class Member:
             self._engine.check_open()
         await until_queries_are_current(self._engine.collections.values())
 
-    async def ask(self, request: Callable[..., int], done: Callable[[Summary], int]) -> None:
-        """Commit a request to the leader, and wait until the last one `done` has its number."""
+    async def ask(
+        self, request: Callable[..., Summary], is_done: Callable[[Summary, Summary], bool]
+    ) -> None:
+        """Commit a request to the leader, and wait until `is_done(its summary, the latest)`."""
 
         def is_over(now: Summary) -> bool:
-            return done(now) >= number or now.origin != origin
+            return now.origin != then.origin or is_done(then, now)
 
-        origin = None
-        while origin != self.summary.origin:  # a tool's restore may have taken the request away
-            origin = self.summary.origin
-            number = await self._backend.carry_out(request)
+        while True:
+            then = await self._backend.carry_out(request)
             await self.until(is_over)
+            if self.summary.origin == then.origin:  # or a restore may have taken the request away
+                return
 
     def check_running(self) -> None:
         self._engine.check_open()
@@ -172,17 +176,26 @@ class Member:
         if summary is None or not membership.still_holds(self._asked, summary):
             log.warning("a restore undid the replication of %r", self._backend.handles.paths.name)
             self._engine.shut("restore")  # or writes would seem to be queued, and not be
+            return
+        # Not at each write, or a till with a `confirm` waiting for each sale would slow down.
+        progress = summary.origin, summary.settled, summary.served, summary.loaded
+        if progress != self._progress:
+            self._progress = progress
+            self._wake_waiters()
         self._announce()
 
     def _stop(self) -> None:
         self._is_running = False
         self._joined.set()
+        self._wake_waiters()
         self._announce()
         this_thread.dispatcher.drain()
 
-    def _announce(self) -> None:
+    def _wake_waiters(self) -> None:
         self._changed.set()
         self._changed.clear()
+
+    def _announce(self) -> None:
         if self.status_listeners and self.status != self._announced:
             self._announced = self.status
             self.status_listeners.post(self._announced)

@@ -7,14 +7,15 @@ from localsync._errors import RemoteBlockedError
 
 _LONGEST = 1000
 _HIDDEN = "***"
-_SECRET_NAME = r"password|passwd|pwd|secret|token|api[-_]?key|authorization|cookie|signature"
-_VALUE = r"""b?'(?:\\.|[^'\\])*'?|b?"(?:\\.|[^"\\])*"?|(?:(?:bearer|basic|token)\s+)?[^\s&]+"""
+_SECRET_NAME = r"pass(?:word|wd|phrase)|pwd|secret|token|api[-_]?key|auth|cookie|session|signature"
+# Each hides too much rather than too little. What its group matches is kept.
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"(://)\S+(?=@)",  # in an address
-        rf"""((?:{_SECRET_NAME})\w*["']?\s*[=:]\s*)(?:{_VALUE})""",  # a parameter or a header
-        r"(\bbearer\s+)[\w.~+/=-]+",
+        r"(://)(?:\S+|[^/\n]+)(?=@)",  # the user and password of an address
+        r"(/[^\s?/]*\?)[^\s'\"]+",  # the query of one
+        rf"""((?:{_SECRET_NAME})[\w-]*(?:["']?\s*[=:]|["'],)\s*).+""",  # the rest of that line
+        r"""((?:\bbearer|["'](?:basic|token|apikey))\s+)\S+""",  # the value of a header
     )
 ]
 

@@ -36,9 +36,8 @@ def retry(engine: Engine, mutation: Mutation, *, force: bool) -> PendingWrite | 
             _lay(prediction.touch(state), state, patch)
         return no_result
 
-    has_handler = any(state.on_write is not None for state in states.values())
     meta = encode_meta(None if mutation.meta is None else dict(mutation.meta))
-    return engine.writer.transaction(body, _approved_before if has_handler else None, meta)
+    return engine.writer.transaction(body, None, meta)
 
 
 def _collection(engine: Engine, store: str) -> CollectionState:
@@ -66,10 +65,6 @@ def _lay(store: Store, state: CollectionState, patch: PackedPatch) -> None:
     old = store.read(patch.key)
     try:
         row = apply_patch(None if old is None else decode(old.text), unpack(patch))
-        store.write("edit", {patch.key: None if row is None else Record(encode(row))})
+        store.write("retry", {patch.key: None if row is None else Record(encode(row))})
     except Fault as fault:
         raise state.codec.error(patch.key, fault) from fault.__cause__
-
-
-async def _approved_before(proposal: object) -> None:
-    """The collection's handler has had its say on this write."""

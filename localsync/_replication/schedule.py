@@ -16,7 +16,6 @@ FIRST_DELAY = 0.1
 LONGEST_DELAY = 30.0
 LARGEST_BATCH = 1000
 
-_CONNECTING = Condition("connecting")
 _ONLINE = Condition("online")
 _jitter = random.SystemRandom()  # the program may seed `random`, alike on all its machines
 
@@ -49,15 +48,18 @@ class _Lane:
 
 
 class Schedule:
-    def __init__(self, poll: float) -> None:
-        """`poll` is infinite for a remote that says when to pull."""
+    def __init__(self, poll: float, condition: Condition) -> None:
+        """`poll` is infinite for a remote that says when to pull. The `condition` stands until a
+        pull works, or anything fails."""
         self._poll = poll
         self._pushes = _Lane()
         self._pulls = _Lane()
-        self._has_pulled = False
+        self._if_no_problem = condition
         self._pushed_last = False
         self.batch = LARGEST_BATCH
         """How many mutations to push at a time."""
+        self._ceiling = LARGEST_BATCH
+        """Below the size of a batch that failed, where one mutation then did not."""
 
     def next_step(self, now: float, *, has_unsent: bool) -> Literal["push", "pull"] | float:
         """What to do now, or else the time until which there is nothing."""
@@ -74,7 +76,7 @@ class Schedule:
         problems = [lane.problem for lane in (self._pushes, self._pulls) if lane.problem]
         if problems:
             return max(problems, key=lambda problem: problem.state == "blocked")
-        return _ONLINE if self._has_pulled else _CONNECTING
+        return self._if_no_problem
 
     # What happened
 
@@ -90,20 +92,23 @@ class Schedule:
         self._pushes.succeed()
         self._pulls.hurry()
         self._pushed_last = True
-        self.batch = min(LARGEST_BATCH, self.batch * 4)
+        if self.batch == self._ceiling:
+            self._ceiling = min(LARGEST_BATCH, self._ceiling + self._ceiling // 32 + 1)
+        self.batch = min(self._ceiling, self.batch * 4)
 
-    def push_failed(self, now: float, problem: Condition) -> None:
+    def push_failed(self, now: float, problem: Condition, size: int) -> None:
         """The next is of one mutation: this may have been too large, or have held a bad one."""
         self._pushes.fail(now, problem)
         self._pushed_last = True
         self.batch = 1
+        self._ceiling = size // 2 if size > 1 else LARGEST_BATCH
 
     def pulled(self, now: float, *, more: bool) -> None:
         if self._pulls.problem is not None:
             self._pushes.hurry()
         self._pulls.succeed()
         self._pulls.due = now if more else now + self._poll
-        self._has_pulled = True
+        self._if_no_problem = _ONLINE
         self._pushed_last = False
 
     def pull_failed(self, now: float, problem: Condition) -> None:

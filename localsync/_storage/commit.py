@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from localsync._storage import layout, tables
+from localsync._storage import layout, logbook, tables
 from localsync._storage.history import origin_of
 from localsync._storage.importing import Import, store_import
 from localsync._storage.log import head
@@ -56,7 +56,7 @@ class Stored(msgspec.Struct, frozen=True):
     """What went wrong afterwards, and does not make it any less stored."""
 
 
-class Refusal(Exception):
+class Contradiction(Exception):
     """The file's stores contradict the batch. It carries the error for the writes' callers."""
 
     def __init__(self, error: ValueError) -> None:
@@ -76,9 +76,14 @@ def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) 
     try:
         tickets = _write(sql, commit, news, outbox)
     except ValueError as error:
-        raise Refusal(error) from None
-    summary = None if outbox is None else outbox.summary()
-    return Stored(news, head(sql, origin_of(news.head)), tickets, summary)
+        raise Contradiction(error) from None
+    end = head(sql, origin_of(news.head))
+    if outbox is None:
+        return Stored(news, end)
+    if outbox.has_queued and end == news.head:  # its writes cancel out, and the leader must hear
+        logbook.note(sql, logbook.Logged.REPLICATION, logbook.NO_STORE)
+        end += 1
+    return Stored(news, end, tickets, outbox.summary())
 
 
 def is_stale(news: News, name: str, store: StoreCommit) -> bool:

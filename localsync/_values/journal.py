@@ -1,17 +1,16 @@
 """What one run of a write did, call by call. Patches are made from it, if a store is replicated."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import msgspec
 
 from localsync._values.codec import Fault, encode
-from localsync._values.drafts import changed_fields
 from localsync._values.keys import Key
 from localsync._values.packing import PackedPatch
-from localsync._values.records import Damaged, Record, RowCodec
+from localsync._values.records import Record
 
-Verb: TypeAlias = Literal["insert", "put", "update", "edit", "delete", "replace"]
+Verb: TypeAlias = Literal["insert", "put", "update", "edit", "delete", "replace", "retry"]
 """An "update" is by a mapping of fields, and an "edit" by a function."""
 
 _READ_NOTHING: tuple[Verb, ...] = ("put", "update", "delete")
@@ -22,9 +21,8 @@ class Call(msgspec.Struct, frozen=True):
     verb: Verb
     changes: Mapping[Key, Record | None]
     found: Mapping[Key, Record | None]
-    """The store's rows before the write's first call. It has at least those in `changes`."""
-    alike: Mapping[Key, Collection[str]] | None = None
-    """For typed rows, the fields that read as before the call, however they are stored now."""
+    """The store's rows before the write's first call. It has at least those in `changes`, and
+    gains others while the write runs."""
 
 
 class Resend(msgspec.Struct, frozen=True):
@@ -64,14 +62,3 @@ def encode_meta(meta: object) -> bytes | None:
         return encode(meta)
     except Fault as fault:
         raise ValueError(f"meta is stored as a row is, and {fault}") from fault.__cause__
-
-
-def fields_alike(codec: RowCodec, key: Key, old: Record, new: Record) -> set[str]:
-    """A schema fills in defaults and converts values, so it stores fields that no one changed.
-
-    Sending those would undo other machines' edits of them.
-    """
-    before, after = codec.data(key, old), codec.data(key, new)
-    if type(before) is Damaged:
-        return set()
-    return after.keys() - changed_fields(before, after).keys()

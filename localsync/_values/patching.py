@@ -9,7 +9,7 @@
 4. A row's first patch carries the check for all of them.
 """
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Literal, TypeAlias
 
 from localsync._values.codec import decode
@@ -60,7 +60,7 @@ class _Row:
     """One row, through the calls of one write."""
 
     __slots__ = (
-        "_changed",
+        "_expected",
         "_first",
         "_found",
         "_is_bare",
@@ -81,7 +81,7 @@ class _Row:
         self._is_inserted = is_inserted and found is not None
         self._is_checked = self._is_inserted or not is_bare
         self._first: PackedPatch | None = None
-        self._changed: dict[str, None] = {}
+        self._expected: dict[str, None] = {}
         """The fields whose old values the write depends on."""
 
     def change(self, call: Call, new: Record | None) -> PackedPatch | None:
@@ -109,9 +109,9 @@ class _Row:
             return
         # An update with a default, too, has found that there is no row.
         self._first.checked = self._is_checked or self._first.kind == "insert"
-        if self._is_checked and self._changed and self._found is not None:
+        if self._is_checked and self._expected and self._found is not None:
             found = decode(self._found.text)
-            expect = {name: found.get(name, MISSING) for name in self._changed}
+            expect = {name: found.get(name, MISSING) for name in self._expected}
             if self._is_inserted:  # what the insert left out, the server may have filled in
                 expect = {name: old for name, old in expect.items() if old is not MISSING}
             self._first.expect = pack_fields(expect)
@@ -130,8 +130,6 @@ class _Row:
     def _update(self, call: Call, old: Record, new: Record) -> PackedPatch | None:
         before = decode(old.text)
         changes = changed_fields(before, decode(new.text))
-        alike: Collection[str] = () if call.alike is None else call.alike.get(self._key, ())
-        changes = {name: value for name, value in changes.items() if name not in alike}
         if not changes:
             return None
         sets, adds = {}, {}
@@ -140,13 +138,13 @@ class _Row:
                 continue  # the server keeps it. The patch goes even so, for the field to come back.
             mode = self._merge.get(name)
             if mode is None:
-                self._changed[name] = None
+                self._expected[name] = None
             elif mode == "add" and not self._is_bare:
                 difference = _difference(before.get(name), value)
                 if difference is not None:
                     adds[name] = difference
                     continue
-                self._changed[name] = None  # it cannot be merged, and must not be lost in silence
+                self._expected[name] = None  # it cannot be merged, and must not be lost in silence
             sets[name] = value
         return PackedPatch(
             call.store, self._key, "update", set=pack_fields(sets), add=pack_fields(adds)
@@ -154,7 +152,7 @@ class _Row:
 
     def _depend_on_all(self, record: Record | None) -> None:
         assert record is not None
-        self._changed |= {name: None for name in decode(record.text) if name not in self._merge}
+        self._expected |= {name: None for name in decode(record.text) if name not in self._merge}
 
 
 def _differ(old: Record | None, new: Record | None) -> bool:

@@ -170,6 +170,8 @@ class PendingWrite:
 
     def _answers_for(self, state: CollectionState) -> bool:
         """Whether its handler may stand in for this collection's."""
+        if self.prediction.journal.resend is not None:
+            return True  # that had its say when the write was first made
         return self.handler is not None and (self.owner is None or self.owner is state)
 
 

@@ -63,7 +63,7 @@ class Prediction:
             # A collection that is closing takes no new write, and waits for the reruns of the old.
             if state.close_calls and (self.run_number == 0 or state.status.phase == "closed"):
                 raise state.why_closed()
-            touch = Touch(state.rows, self._order, self.run_number, self.journal.calls)
+            touch = Touch(state.rows, self._order, self.run_number, self.journal)
             self.touches[state] = touch
             if state.status.phase == "idle":
                 with touch.changing_state():

@@ -11,9 +11,10 @@ from contextlib import contextmanager
 from localsync._query.table import Table
 from localsync._state.overlay import Changes, new_mark
 from localsync._state.rows import CollectionRows
-from localsync._values.journal import Call, Verb, fields_alike
+from localsync._values.journal import Call, Journal, Verb
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
+from localsync._values.sparing import spared
 
 # A function that reads a new random key each time would be blind for ever. After this many runs
 # its guesses count, and it commits as soon as they are right.
@@ -25,7 +26,7 @@ class Touch:
 
     __slots__ = (
         "_base",
-        "_calls",
+        "_journal",
         "_key_fields",
         "_may_be_blind",
         "_rows",
@@ -39,10 +40,10 @@ class Touch:
         "writes",
     )
 
-    def __init__(self, rows: CollectionRows, order: int, run: int, calls: list[Call]) -> None:
-        """It adds to `calls`, which the run's other touches share."""
+    def __init__(self, rows: CollectionRows, order: int, run: int, journal: Journal) -> None:
+        """The run's other touches share the journal."""
         self._rows = rows
-        self._calls = calls
+        self._journal = journal
         self._key_fields = rows.view.codec.key
         self._may_be_blind = run < _BLIND_RUNS
         self._undo: list[Changes] | None = None
@@ -99,15 +100,17 @@ class Touch:
 
     def write(self, verb: Verb, changes: Changes) -> None:
         codec = self._rows.view.codec
-        alike = None
-        if codec.is_replicated and codec.schema is not None:
-            alike = {
-                key: fields_alike(codec, key, old, new)
-                for key, new in changes.items()
-                if new is not None and (old := self.read(key, guess=True)) is not None
-            }
+        if codec.is_replicated and codec.schema is not None and verb != "retry":
+            changes = {key: self._spared(verb, key, new) for key, new in changes.items()}
         self.change(changes)
-        self._calls.append(Call(codec.store, verb, changes, self.reads, alike))
+        self._journal.calls.append(Call(codec.store, verb, changes, self.reads))
+
+    def _spared(self, verb: Verb, key: Key, new: Record | None) -> Record | None:
+        old = self.read(key, guess=True)
+        if old is None or new is None:
+            return new
+        whole = verb == "put" and not self._journal.is_transaction
+        return spared(self._rows.view.codec, key, old, new, whole=whole)
 
     def change(self, changes: Changes) -> None:
         """Set rows, with no call to show for it."""

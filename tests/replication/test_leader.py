@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 import localsync
-from localsync._replication import leader, schedule
+from localsync._replication import confirming, leader, schedule
 from localsync._storage.replicated import settling
 from localsync._storage.replicated.summary import Condition
 from localsync.replication import Page, Refusal
@@ -57,6 +57,71 @@ async def test_no_failure_and_no_number_of_tries_rejects_a_write(
     till.wire.push_error = None
     await answered(till.replication.confirm(write))
     assert (till.replication.status.state, till.replication.status.error) == ("online", None)
+
+
+async def test_a_remote_whose_task_group_fails_is_tried_again(fleet, quick_retries):
+    class Grouped(Wire):
+        async def push(self, mutations):
+            async with asyncio.TaskGroup() as group:
+                pushing = group.create_task(super().push(mutations))
+            return pushing.result()
+
+    till = await fleet.start(wire=Grouped(fleet.server))
+    till.go_offline()
+    await till.todos.put({"id": 1})
+    await till.until(lambda status: status.state != "online")
+    assert till.replication.status.state == "offline"
+    await till.sync()
+
+
+async def test_sync_does_not_wait_for_a_later_write(fleet, quick_retries):
+    class Choosy(Wire):
+        async def push(self, mutations):
+            if any(each.patches[0].key == "later" for each in mutations):
+                raise localsync.RemoteBlockedError("no such column")
+            return await super().push(mutations)
+
+    till = await fleet.start(wire=Choosy(fleet.server))
+    till.go_offline()
+    await till.todos.put({"id": 1})
+    syncing = asyncio.create_task(till.replication.sync())
+    await asyncio.sleep(0)  # it asks before the next write commits
+    await till.todos.put({"id": "later"})
+    till.wire.push_error = till.wire.pull_error = None
+    await answered(syncing)
+    assert fleet.server.rows["todos"] == {1: {"id": 1}}
+
+
+async def test_the_batch_stays_near_the_size_that_a_remote_takes(fleet, quick_retries):
+    class Small(Wire):
+        refused = 0
+
+        async def push(self, mutations):
+            if len(mutations) > 50:
+                self.refused += 1
+                raise ValueError("too many")
+            return await super().push(mutations)
+
+    till = await fleet.start(wire=Small(fleet.server))
+    for n in range(2000):
+        till.todos.put({"id": n})
+    await till.sync()
+    assert 0 < till.wire.refused < 12
+
+
+async def test_a_write_does_not_wake_those_who_wait_for_the_server(fleet, monkeypatch):
+    looks = []
+    seams.wrap(monkeypatch, confirming._has_settled, lambda real, *a: looks.append(1) or real(*a))
+    till = await fleet.start()
+    till.wire.hold("push")
+    waits = []
+    for n in range(50):
+        write = till.todos.put({"id": n})
+        await write
+        waits.append(asyncio.create_task(till.replication.confirm(write)))
+    assert len(looks) <= 50
+    till.wire.release()
+    await answered(asyncio.gather(*waits))
 
 
 async def test_sync_tries_at_once(fleet, no_retries):
@@ -165,6 +230,14 @@ async def test_so_is_a_malformed_page(fleet, page):
         "Authorization: Bearer hunter2",
         "{'Authorization': 'Basic hunter2'}",
         "Illegal header value b'Bearer hunter2'",
+        "Illegal header value b'Basic hunter2\\n'",
+        "[('Authorization', 'Token hunter2')]",
+        "[(b'x-api-key', b'hunter2')]",
+        "Authorization: ApiKey hunter2",
+        "Cookie: a=1; b=hunter2",
+        "401 for url 'https://example.test/sync?sig=hunter2'",
+        "sslkey passphrase=hunter2",
+        "cannot reach postgresql://ann:a hunter2@db/shop",
     ],
 )
 async def test_the_error_holds_no_secret(fleet, caplog, text):
@@ -187,13 +260,13 @@ def test_the_backoff_grows_is_jittered_and_is_never_past_thirty_seconds():
 
 
 def test_pushes_and_pulls_take_turns_and_back_off_apart():
-    plan, offline = schedule.Schedule(math.inf), Condition("offline", "x")
+    plan, offline = schedule.Schedule(math.inf, Condition("connecting")), Condition("offline", "x")
     assert plan.next_step(0, has_unsent=True) == "push"
     plan.pushed()
     assert plan.next_step(0, has_unsent=True) == "pull"
     plan.pulled(0, more=False)
     assert plan.next_step(0, has_unsent=False) == math.inf
-    plan.push_failed(0, offline)
+    plan.push_failed(0, offline, 10)
     assert 0 < plan.next_step(0, has_unsent=True) <= 30
     plan.news_may_wait()
     assert plan.next_step(0, has_unsent=True) == "pull"
@@ -249,6 +322,21 @@ async def test_the_status_tells_each_step_once(fleet):
     assert steps[:3] == [("online", True, 0), ("online", True, 1), ("online", True, 0)]
     assert steps[-1] == ("stopped", True, 0)
     assert all(a != b for a, b in zip(heard, heard[1:], strict=False))  # noqa: RUF007
+
+
+async def test_a_reload_leaves_the_state_alone(fleet):
+    till = await fleet.start()
+    states = set()
+    till.replication.on_status(lambda status: states.add(status.state))
+    till.wire.hold("push")
+    await till.todos.put({"id": 1})
+    await till.wire.until(lambda: till.wire.pushes)
+    reloading = asyncio.create_task(till.replication.reload())
+    await asyncio.sleep(0)
+    await till.todos.put({"id": 2})
+    till.wire.release()
+    await answered(reloading)
+    assert states == {"online"}
 
 
 async def test_a_later_run_is_loaded_with_no_network_and_shows_no_old_state(fleet):
@@ -322,13 +410,14 @@ async def test_another_takes_over(fleet, closed):
     )
 
 
-async def test_an_idle_leader_does_not_commit_for_each_pull(fleet, monkeypatch):
+@pytest.mark.parametrize("again", [{}, {"reset": ["todos"], "rows": {"todos": [{"id": 1}]}}])
+async def test_an_idle_leader_does_not_commit_for_each_pull(fleet, monkeypatch, again):
     class Ticking(Wire):
         wait = None
 
         async def pull(self, request):
             await super().pull(request)
-            return Page(cursor=len(self.pulls))
+            return Page(cursor=len(self.pulls), **again)
 
     async def commits_in_twenty_pulls():
         version, pulls = sql.execute("PRAGMA data_version").fetchall(), len(till.wire.pulls)

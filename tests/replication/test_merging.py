@@ -125,7 +125,9 @@ async def test_nothing_local_waits_for_a_remote_that_hangs(fleet):
     wire = Wire(fleet.server)
     wire.hold("pull")
     till = await fleet.start(wire=wire, loaded=False)
-    await answered(till.todos.insert(ROW))
+    write = till.todos.insert(ROW)
+    assert await till.replication.unsent_keys(till.todos) == {1}
+    await answered(write)
     assert till.todos.where(F.stock == 5).all() == [ROW]
     assert await till.replication.unsent_keys(till.todos) == {1}
     status = till.replication.status

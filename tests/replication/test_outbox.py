@@ -9,12 +9,10 @@ from dataclasses import dataclass
 import pytest
 
 import localsync
-from localsync._storage.replicated import mutations
 from localsync.replication import MemoryRemote, Page
-from tests import seams
 from tests.connections.support import plain_copy, raw, seed
 from tests.gates import PlainTool, answered, gated, raised
-from tests.replication.machines import Wire
+from tests.replication.machines import Wire, history
 
 
 async def test_a_connection_that_never_replicates_queues_its_writes(fleet):
@@ -50,6 +48,14 @@ async def test_writes_that_share_a_commit_are_mutations_of_their_own_in_its_orde
     assert [[p.key for p in each.patches] for each in till.wire.sent] == [[n] for n in range(300)]
 
 
+async def test_so_are_those_that_cancel_out_and_the_leader_hears_of_them(fleet):
+    await fleet.start()
+    other = await fleet.start()
+    other.todos.insert({"id": 1})
+    await answered(other.replication.confirm(other.todos.delete(1)))
+    assert other.replication.status.unsent == 0
+
+
 async def test_a_write_that_storage_refuses_leaves_no_mutation(fleet):
     till = await fleet.start()
     till.go_offline()
@@ -83,10 +89,11 @@ async def test_rows_from_before_are_inserts_of_their_own(fleet):
     assert rejection.rows == {"todos": {1: {"id": 1, "text": "mine"}}}
 
 
-async def test_a_damaged_row_from_before_is_refused_and_nothing_changes(fleet):
+@pytest.mark.parametrize("text", ["not JSON", "{}", '{"id":3}'])
+async def test_a_damaged_row_from_before_is_refused_and_nothing_changes(fleet, text):
     path = await seed()
-    raw(path, "INSERT INTO todos VALUES (2, 'not JSON')")
-    with pytest.raises(localsync.InvalidRowError, match="key 2"):
+    raw(path, "INSERT INTO todos VALUES (2, ?)", text)
+    with pytest.raises(localsync.InvalidRowError, match="store 'todos'"):
         await fleet.start()
     assert raw(path, "PRAGMA user_version") == [(1,)]
     assert raw(path, "SELECT count(*) FROM todos") == [(2,)]
@@ -129,7 +136,21 @@ async def test_a_copied_file_sends_its_old_writes_once_and_its_new_ones_too(flee
     assert fleet.server.rows["todos"][1] == copy.todos[1] == {"id": 1, "n": 3}
 
 
-async def test_so_does_a_restored_one(fleet, counter, tmp_path):
+async def test_a_write_that_a_copy_pushes_during_a_pull_does_not_show_twice(fleet, folder):
+    fleet.server.put("todos", {"id": 1, "n": 0})
+    till = await fleet.start(merge={"todos": {"n": "add"}})
+    seen, pulls = history(till.todos, 1, "n"), len(till.wire.pulls)
+    till.wire.hold("pull")
+    fleet.server.put("notes", {"id": 1})
+    await till.wire.until(lambda: len(till.wire.pulls) > pulls)
+    await add_one(till)
+    await till.db.backup(folder / "copy.sqlite3")
+    await fleet.start("copy")
+    await till.sync()
+    assert seen == [1]
+
+
+async def test_a_restored_file_sends_each_write_once(fleet, counter, tmp_path):
     await counter.db.backup(tmp_path / "backup")
     await add_one(counter)
     await counter.sync()
@@ -161,21 +182,16 @@ async def test_a_write_that_such_a_restore_wiped_out_is_not_confirmed(counter, t
         await counter.replication.confirm(write)
 
 
-async def test_a_wait_outlasts_a_tools_harmless_change(counter, monkeypatch):
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_but_a_tools_harmless_change_hides_no_outcome(counter, when):
     write = counter.notes.put({"id": 1})
     await write
-    raw(counter.db.path, "CREATE TABLE mine (a)")
-    await counter.db.refresh()
-    looked, loop = asyncio.Event(), asyncio.get_running_loop()
-    seams.wrap(
-        monkeypatch,
-        mutations.is_unsent,
-        lambda real, *args: (real(*args), loop.call_soon_threadsafe(looked.set))[0],
-    )
-    confirming = asyncio.create_task(counter.replication.confirm(write))
-    await answered(looked.wait())
+    if when == "before":
+        raw(counter.db.path, "VACUUM")
     await counter.sync()
-    await answered(confirming)
+    raw(counter.db.path, "ANALYZE")
+    await answered(counter.replication.confirm(write))
+    assert counter.replication.status.unsent == 0
 
 
 async def test_a_restore_from_before_replication_closes_the_connection(fleet, tmp_path):

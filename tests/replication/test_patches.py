@@ -1,7 +1,7 @@
 """What each kind of write sends."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal, localcontext
 from uuid import UUID
 
@@ -10,6 +10,7 @@ import pytest
 import localsync
 from localsync import MISSING
 from localsync.replication import Patch
+from tests.connections.support import raw
 
 ROW = {"id": 1, "text": "milk", "stock": 5, "at": 0}
 MERGE = {"todos": {"stock": "add", "at": "last"}}
@@ -223,6 +224,59 @@ async def test_a_typed_update_does_not_send_the_defaults_that_it_fills_in(fleet)
     fleet.server.put("todos", {"id": 1, "price": 3, "note": "theirs"})
     await till.sync()
     assert till.todos[1] == Todo(1, 3.0, "tea", "theirs")
+
+
+@dataclass
+class Item:
+    id: int
+    name: str = ""
+    price: float = 0.0
+    due: date | None = None
+    note: str = "none"
+
+
+SERVERS_ITEM = {"id": 1, "name": "a", "price": Decimal("1.50"), "due": "2025-03-01"}
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("price", 2.5), ("due", date(2026, 1, 1)), ("note", "mine")]
+)
+async def test_nor_does_a_typed_row_conflict_with_itself(fleet, mode, field, value):
+    fleet.server.put("todos", SERVERS_ITEM)
+    till = await fleet.start(options={"schema": Item, "mode": mode})
+    till.go_offline()
+    await till.todos.update(1, {"name": "b"})
+    await till.todos.update(1, lambda item: setattr(item, field, value))
+    await till.sync()
+    assert await till.codes() == []
+    assert fleet.server.rows["todos"][1] == SERVERS_ITEM | {"name": "b", field: value}
+
+
+async def test_putting_a_typed_row_back_as_it_was_changes_nothing(fleet):
+    fleet.server.put("todos", SERVERS_ITEM)
+    till = await fleet.start(options={"schema": Item})
+    stored = raw(till.db.path, "SELECT * FROM todos")
+    till.go_offline()
+    await till.todos.put(till.todos[1])
+    await till.db.transaction(lambda: till.todos.put(till.todos[1]))
+    assert (await till.unsent_patches(), raw(till.db.path, "SELECT * FROM todos")) == ([], stored)
+
+
+async def test_a_field_that_is_derived_when_absent_is_stored_once_that_would_change_it(fleet):
+    @dataclass
+    class Page:
+        id: int
+        title: str
+        slug: str = ""
+
+        def __post_init__(self):
+            self.slug = self.slug or self.title
+
+    fleet.server.put("todos", {"id": 1, "title": "old"})
+    till = await fleet.start(options={"schema": Page})
+    assert await till.todos.update(1, {"title": "new"}) == Page(1, "new", "old")
+    await till.sync()
+    assert till.todos[1] == Page(1, "new", "old")
 
 
 async def test_a_mutation_has_its_time_version_and_a_copy_of_its_meta(fleet):

@@ -1,5 +1,6 @@
 """A rejected write is undone and kept, until it is retried or dismissed."""
 
+import asyncio
 import pickle
 from datetime import UTC, datetime
 
@@ -7,7 +8,7 @@ import pytest
 
 import localsync
 from localsync.replication import Refusal
-from tests.gates import answered
+from tests.gates import answered, outcome
 from tests.replication.machines import until_row
 
 ROW = {"id": 1, "text": "milk", "done": False}
@@ -144,13 +145,22 @@ async def test_and_makes_an_insert_a_put(fleet, till):
     assert await till.todos.fetch(2) == {"id": 2, "text": "mine", "done": True}
 
 
-async def test_a_retry_that_changes_nothing_here_is_sent_all_the_same(fleet, till):
+async def approve(proposal):
+    pass
+
+
+@pytest.mark.parametrize("handler", [None, approve])
+async def test_a_retry_that_changes_nothing_here_is_sent_and_keeps_its_row(fleet, mode, handler):
+    fleet.server.put("todos", ROW)
+    till = await fleet.start(options={"mode": mode, "on_write": handler})
+    till.go_offline()
     await till.todos.update(1, shout)
     fleet.server.delete("todos", 1)
     await till.sync()
     [rejection] = await till.replication.rejections()
-    with pytest.raises(localsync.RejectedError, match="gone"):
+    with pytest.raises(localsync.RejectedError, match="gone") as caught:
         await answered(till.replication.confirm(till.replication.retry(rejection)))
+    assert caught.value.rejection.rows == {"todos": {1: ROW | {"text": "milk!"}}}
 
 
 async def test_of_two_retries_in_any_processes_one_fails(fleet, till, rejection):
@@ -215,6 +225,21 @@ async def test_unless_the_server_had_it_already(fleet, till):
     await till.sync()
     await till.replication.confirm(write)
     assert (await till.codes(), fleet.server.rows["todos"][1]["text"]) == ([], "milk!")
+
+
+@pytest.mark.parametrize("refused", [None, "done", "text"])
+async def test_a_write_that_repeats_an_undecided_one_shares_its_outcome(fleet, till, refused):
+    fleet.refuses = lambda mutation: refused in mutation.patches[0].set
+    till.todos.update(1, {"done": True})
+    till.todos.update(1, {"note": "later"})
+    till.notes.put({"id": 1, "text": "another row"})
+    again = till.todos.update(1, {"done": True})
+    confirming = asyncio.create_task(outcome(till.replication.confirm(again)))
+    await again
+    assert len(await till.replication.unsent()) == 3
+    assert not confirming.done()
+    await till.sync()
+    assert isinstance(await answered(confirming), localsync.RejectedError) == (refused == "done")
 
 
 async def test_misuse_is_refused_with_its_cause(fleet, till, rejection):

@@ -84,7 +84,7 @@ NO_STEPS = {
     # They run only after a fault.
     transaction.WriteTransaction.rebuild_indexes,
     reads.Reads.cut_off,
-    commit.Refusal.__init__,
+    commit.Contradiction.__init__,
     publisher.Publisher.report_fault,
     publisher.Publisher._recover,
     committer.Committer.halt,

@@ -23,7 +23,7 @@ from localsync._state.backend import Needs, Selection
 from localsync._state.collection import CollectionState
 from localsync._state.home import Home
 from localsync._storage import tables
-from localsync._storage.commit import Commit, Refusal, Stored
+from localsync._storage.commit import Commit, Contradiction, Stored
 from localsync._storage.importing import Import
 from localsync._storage.layout import Catalog, check_key
 from localsync._storage.search import Search
@@ -211,8 +211,8 @@ class SqliteBackend:
         commit = Commit(self._position.request(Needs()), {}, lacks_rows=False, imported=rows)
         try:
             stored = await self.handles.commit(commit, Reruns(), self.engine.publisher.report_fault)
-        except Refusal as refusal:
-            raise refusal.error from None
+        except Contradiction as contradiction:
+            raise contradiction.error from None
         assert isinstance(stored, Stored), "it read nothing, so it cannot be stale"
         if stored.fault is not None:
             log.warning("the rows are stored, but a step after that failed: %s", stored.fault)

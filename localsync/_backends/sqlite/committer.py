@@ -22,7 +22,7 @@ from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.reads import Reads
 from localsync._errors import ConnectionClosedError, LocalSyncError, LockTimeoutError
 from localsync._state.backend import Needs
-from localsync._storage.commit import Commit, Refusal, Stale, StoreCommit, Stored
+from localsync._storage.commit import Commit, Contradiction, Stale, StoreCommit, Stored
 from localsync._writes.batch import Batch
 
 RERUN_SECONDS = 0.05
@@ -163,7 +163,7 @@ class Committer:
         self._queue.dispatch(partial(self._send, again=again), limit, self._deadline)
 
     def _failed(self, flight: _Flight, error: BaseException) -> None:
-        if isinstance(error, Refusal):
+        if isinstance(error, Contradiction):
             error = error.error
         elif not isinstance(error, LocalSyncError):
             raise error

@@ -8,11 +8,15 @@ from typing import Any
 import msgspec
 
 from localsync._storage.replicated import summary
-from localsync._storage.replicated.inserting import insert_rows
+from localsync._storage.replicated.inserting import Inserter
 from localsync._storage.replicated.progress import Progress
 from localsync._values.codec import decode, encode
 
-_ADD = "INSERT OR REPLACE INTO _localsync_incoming (store, key, value) VALUES {}"
+_ROWS = Inserter(
+    "_localsync_incoming",
+    "store, key, value",
+    "ON CONFLICT (store, key) DO UPDATE SET value = excluded.value",
+)
 
 
 class PackedPage(msgspec.Struct, frozen=True):
@@ -30,7 +34,7 @@ def add_page(sql: sqlite3.Connection, start: Progress, page: PackedPage) -> set[
     resetting = {*(() if text is None else decode(text)), *page.reset}
     for store in page.reset:
         sql.execute("DELETE FROM _localsync_incoming WHERE store = ?", [store])
-    insert_rows(sql, _ADD, 3, page.values)
+    _ROWS.insert(sql, page.values)
     # Only the leader reads these two, so no one is told.
     sql.execute(
         "UPDATE _localsync_replication SET cursor = ?, resetting = ?",

@@ -9,19 +9,24 @@ from localsync._storage.tables import PAGE_BYTES
 _MOST_VALUES = 999  # in a statement, before SQLite 3.32
 
 
-def insert_rows(sql: sqlite3.Connection, statement: str, width: int, values: list[Any]) -> None:
-    """`statement` has `{}` where its rows go. `values` are those of one row after another."""
-    step = _MOST_VALUES // width * width
-    for start in range(0, len(values), step):
-        _insert(sql, statement, width, values[start : start + step])
+class Inserter:
+    def __init__(self, table: str, columns: str, on_conflict: str = "") -> None:
+        self._head = f"INSERT INTO {table} ({columns}) VALUES"
+        self._on_conflict = on_conflict
+        self._width = len(columns.split(","))
 
+    def insert(self, sql: sqlite3.Connection, values: list[Any]) -> None:
+        """`values` are those of one row after another. A tuple for each would take longer."""
+        step = _MOST_VALUES // self._width * self._width
+        for start in range(0, len(values), step):
+            self._insert(sql, values[start : start + step])
 
-def _insert(sql: sqlite3.Connection, statement: str, width: int, values: list[Any]) -> None:
-    rows = len(values) // width
-    if rows > 1 and sum(map(length_hint, values)) > PAGE_BYTES:
-        middle = rows // 2 * width
-        _insert(sql, statement, width, values[:middle])
-        _insert(sql, statement, width, values[middle:])
-    else:
-        row = f"({', '.join('?' * width)})"
-        sql.execute(statement.format(", ".join([row] * rows)), values)
+    def _insert(self, sql: sqlite3.Connection, values: list[Any]) -> None:
+        rows = len(values) // self._width
+        if rows > 1 and sum(map(length_hint, values)) > PAGE_BYTES:
+            middle = rows // 2 * self._width
+            self._insert(sql, values[:middle])
+            self._insert(sql, values[middle:])
+        else:
+            row = f"({', '.join('?' * self._width)})"
+            sql.execute(f"{self._head} {', '.join([row] * rows)} {self._on_conflict}", values)

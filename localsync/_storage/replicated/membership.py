@@ -10,10 +10,11 @@ from localsync._storage.history import current_origin, own_schema_change
 from localsync._storage.logbook import Logged
 from localsync._storage.replicated import parts, summary
 from localsync._storage.replicated.outbox import Author, Outbox
-from localsync._values.codec import encode
+from localsync._values.codec import Fault, encode
 from localsync._values.journal import Call, Journal
+from localsync._values.keys import Key
 from localsync._values.patching import Merges
-from localsync._values.records import RowCodec
+from localsync._values.records import Record, RowCodec
 
 _PAGE_ROWS = 1000
 
@@ -49,7 +50,7 @@ def join(sql: sqlite3.Connection, asked: Membership) -> summary.Summary:
             parts.add_guards(sql, store)
         logbook.note(sql, Logged.DEFINE, store)
     if added:
-        summary.change(sql, first_load=summary.ask_for_load(sql))
+        summary.change(sql, first_load=summary.ask_for_load(sql).load)
         _queue_rows(sql, added, Author(current_origin(sql), asked.version))
     return summary.read(sql)
 
@@ -107,6 +108,15 @@ def _queue_rows(sql: sqlite3.Connection, stores: Sequence[str], author: Author) 
             absent = dict.fromkeys(records)
             journals = []
             for key, record in records.items():
-                codec.read(key, record)  # a damaged row cannot be sent, and the load would drop it
+                _check_sendable(codec, key, record)
                 journals.append(Journal([Call(store, "insert", {key: record}, absent)]))
             outbox.queue(journals)
+
+
+def _check_sendable(codec: RowCodec, key: Key, record: Record) -> None:
+    """A damaged row cannot be sent, and the load would then drop it."""
+    own_key, _ = codec.encode(codec.read(key, record))
+    if own_key != key:
+        raise codec.error(
+            key, Fault("holds another key; put a good row in its place, or delete it")
+        )

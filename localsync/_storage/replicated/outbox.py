@@ -10,22 +10,24 @@ import msgspec
 
 from localsync._storage import tables
 from localsync._storage.replicated import parts, rejections, summary
-from localsync._storage.replicated.inserting import insert_rows
+from localsync._storage.replicated.inserting import Inserter
 from localsync._values.journal import Journal
 from localsync._values.keys import Key, from_column, to_column
 from localsync._values.packing import PackedPatch
 from localsync._values.patching import RowId, patches_of
 from localsync._values.records import Record, server_owns
 
-_ADD_MUTATIONS = f"INSERT INTO _localsync_outbox ({parts.MUTATION_COLUMNS}) VALUES {{}}"
-_ADD_PATCHES = f"INSERT INTO _localsync_patches ({parts.PATCH_COLUMNS}) VALUES {{}}"
-# A row with no patch yet is the server's, so its first one saves it.
-_ADD_BASES = """
-INSERT INTO _localsync_base (store, key, last, inserted, value, shown) VALUES {}
-ON CONFLICT (store, key) DO UPDATE SET
-  last = excluded.last,
-  inserted = coalesce(excluded.inserted, inserted),
-  shown = coalesce(excluded.shown, shown)"""
+_MUTATIONS = Inserter("_localsync_outbox", parts.MUTATION_COLUMNS)
+_PATCHES = Inserter("_localsync_patches", parts.PATCH_COLUMNS)
+# A row with no patch yet is the server's, so its first one saves it as the `value`.
+_BASES = Inserter(
+    "_localsync_base",
+    "store, key, last, inserted, value, shown",
+    """ON CONFLICT (store, key) DO UPDATE SET
+      last = excluded.last,
+      inserted = coalesce(excluded.inserted, inserted),
+      shown = coalesce(excluded.shown, shown)""",
+)
 
 
 class Author(msgspec.Struct, frozen=True):
@@ -44,8 +46,11 @@ class Ticket(msgspec.Struct, frozen=True):
     """Where a write to a replicated store went."""
 
     author: Author
-    number: int | None
-    """None if there was nothing to send."""
+    number: int
+    """Its mutation's; or if it had nothing to send, that of the last one before it."""
+    is_queued: bool
+    settled: int
+    """As in the summary then."""
 
 
 class Outbox:
@@ -63,9 +68,15 @@ class Outbox:
         self._patched: set[RowId] = set()
         self._inserted: set[RowId] = set()
         """Of the rows that are being written, those with an undecided patch, and insert."""
+        self._kept_rows: dict[RowId, bytes] = {}
+        """Those of the rejections that are being retried, for a second rejection to keep."""
         self._mutations: list[Any] = []
         self._patches: list[Any] = []
         self._bases: list[Any] = []
+
+    @property
+    def has_queued(self) -> bool:
+        return self._last != self._before.last
 
     def summary(self) -> summary.Summary:
         """With all that was queued."""
@@ -90,7 +101,7 @@ class Outbox:
         """Queue part of a write that is too large for memory. All the parts are one mutation."""
         self._look_up([journal])
         patches = patches_of(journal, self._merges, self._inserted)
-        if patches and self._last == self._before.last:
+        if patches and not self.has_queued:
             self._begin_mutation(journal)
         self._add_patches(journal, patches)
         self._flush()
@@ -107,11 +118,10 @@ class Outbox:
             patches = patches_of(journal, self._merges, self._inserted)
         else:
             return None
-        if not patches:
-            return Ticket(self._author, None)
-        self._begin_mutation(journal)
-        self._add_patches(journal, patches)
-        return Ticket(self._author, self._last)
+        if patches:
+            self._begin_mutation(journal)
+            self._add_patches(journal, patches)
+        return Ticket(self._author, self._last, bool(patches), self._before.settled)
 
     def _take_rejected(self, journal: Journal) -> Sequence[PackedPatch]:
         resend = journal.resend
@@ -121,6 +131,7 @@ class Outbox:
                 raise ValueError(
                     f"store {patch.store!r} is no longer replicated; dismiss the write"
                 )
+        self._kept_rows |= rejections.shown_rows(self._sql, resend.number)
         if not rejections.let_go(self._sql, resend.writer, resend.number):
             raise ValueError("this rejection was retried or dismissed already")
         self._resent += 1
@@ -147,7 +158,9 @@ class Outbox:
 
             old = found[store][key]
             value = None if old is None else old.text
-            shown = value if kind == "delete" and row_id in self._patched else None
+            shown = self._kept_rows.pop(row_id, None)
+            if kind == "delete" and row_id in self._patched:
+                shown = value or shown
             self._bases += store, column, number, number if kind == "insert" else None, value, shown
             self._patched.add(row_id)
             if kind == "insert":
@@ -178,7 +191,7 @@ class Outbox:
                 self._inserted.add((store, from_column(column)))
 
     def _flush(self) -> None:
-        insert_rows(self._sql, _ADD_MUTATIONS, 5, self._mutations)
-        insert_rows(self._sql, _ADD_PATCHES, 9, self._patches)
-        insert_rows(self._sql, _ADD_BASES, 6, self._bases)
+        _MUTATIONS.insert(self._sql, self._mutations)
+        _PATCHES.insert(self._sql, self._patches)
+        _BASES.insert(self._sql, self._bases)
         self._mutations, self._patches, self._bases = [], [], []

@@ -1,7 +1,15 @@
 """The tables of a replicated database, and the triggers that keep other writers out of its stores.
 
 A mutation's `number` is its place in the file's commit order. Mutations leave the outbox only from
-its front, so it holds every number after `settled`.
+its front, and four numbers divide them:
+
+    settled  <=  answered  <=  covered  <=  last
+       |            |             |          the last that was queued
+       |            |             the last whose outcome the server's rows include, as a pull said
+       |            the last that a push answered; only the leader knows it, until its next pull
+       the last that left the outbox, as that pull was applied
+
+That is their order at the end of a pull. The patches after `covered` are laid on top of the rows.
 """
 
 import sqlite3
@@ -20,20 +28,24 @@ _MUTATION = "number INTEGER PRIMARY KEY, writer TEXT, made_at REAL, version INTE
 _STATEMENTS = [
     # One row. `summary.Summary` says what most columns mean, and `progress.Progress` the rest.
     """CREATE TABLE _localsync_replication (
-  identity BLOB, merges BLOB, settled INTEGER, rejected INTEGER, asked INTEGER, served INTEGER,
-  load INTEGER, first_load INTEGER, loaded INTEGER, state TEXT, error TEXT, synced_at REAL,
-  covered INTEGER, resetting BLOB, cursor BLOB)""",
-    """INSERT INTO _localsync_replication VALUES (
-  NULL, CAST('{}' AS BLOB), 0, 0, 0, 0, 0, 0, 0, 'connecting', NULL, NULL, 0, NULL, NULL)""",
+  identity BLOB, merges BLOB, state TEXT DEFAULT 'connecting', error TEXT, synced_at REAL,
+  settled INTEGER DEFAULT 0, covered INTEGER DEFAULT 0, rejected INTEGER DEFAULT 0,
+  asked INTEGER DEFAULT 0, served INTEGER DEFAULT 0,
+  load INTEGER DEFAULT 0, first_load INTEGER DEFAULT 0, loaded INTEGER DEFAULT 0,
+  resetting BLOB, cursor BLOB)""",
+    "INSERT INTO _localsync_replication (merges) VALUES (CAST('{}' AS BLOB))",
     f"CREATE TABLE _localsync_outbox ({_MUTATION}, withdrawn INTEGER DEFAULT 0)",
     f"CREATE TABLE _localsync_patches ({_PATCH}, PRIMARY KEY (number, place)) WITHOUT ROWID",
     "CREATE INDEX _localsync_patches_by_row ON _localsync_patches (store, key)",
     # One for each row that the outbox has a patch for. `value` is the server's row, or NULL for
     # none. `last` and `inserted` are the numbers of its last patch and last insert. `shown` is the
-    # row as it was before it vanished or lost a patch, in case one of them is rejected.
+    # user's row, for a rejection to keep. It is saved whenever the store stops showing that: when a
+    # later write deletes it, a pull removes it or lifts a patch, or a retry finds no row to patch.
     """CREATE TABLE _localsync_base (
   store TEXT, key, last INTEGER, inserted INTEGER, value BLOB, shown BLOB,
   PRIMARY KEY (store, key)) WITHOUT ROWID""",
+    # The last settled mutation of each recent writer. It tells a restore from a VACUUM.
+    "CREATE TABLE _localsync_writers (settled INTEGER PRIMARY KEY, writer TEXT UNIQUE)",
     # The pages of a pull that is not finished. A NULL `value` is a removal.
     """CREATE TABLE _localsync_incoming (
   store TEXT, key, value BLOB, PRIMARY KEY (store, key)) WITHOUT ROWID""",

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from localsync._errors import LocalSyncError
 from localsync._storage.replicated import summary
 from localsync._storage.replicated.summary import Summary
 from localsync._storage.stores import read_catalog
@@ -29,7 +30,7 @@ class Progress(msgspec.Struct, frozen=True):
         return now
 
 
-class Superseded(Exception):
+class Superseded(LocalSyncError):
     """A load was asked for, or a tool restored the file, since the leader read its `Progress`."""
 
 

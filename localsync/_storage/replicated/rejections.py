@@ -9,10 +9,11 @@ from typing import Any
 
 from localsync._storage import tables
 from localsync._storage.replicated import parts, summary
-from localsync._storage.replicated.mutations import mutation_from, patch_from
+from localsync._storage.replicated.unsent import mutation_from, patch_from
 from localsync._values.codec import decode, encode, is_storable
 from localsync._values.keys import from_column
 from localsync._values.mutations import Mutation, Refusal
+from localsync._values.patching import RowId
 
 _LONGEST_MESSAGE = 10_000
 
@@ -77,16 +78,24 @@ def keep(sql: sqlite3.Connection, number: int, refusal: bytes, *, is_laid: bool)
 
 def let_go(sql: sqlite3.Connection, writer: str, number: int) -> bool:
     """False if it is not kept."""
-    cursor = sql.execute(
-        """UPDATE _localsync_rejections SET kept = 0, meta = NULL
-        WHERE number = ? AND writer = ? AND kept""",
-        [number, writer],
-    )
-    if not cursor.rowcount:
+    query = "SELECT refusal FROM _localsync_rejections WHERE number = ? AND writer = ? AND kept"
+    found = sql.execute(query, [number, writer]).fetchall()
+    if not found:
         return False
+    refusal = Refusal(code=decode(found[0][0])["code"], message="it was retried or dismissed since")
+    sql.execute(
+        "UPDATE _localsync_rejections SET kept = 0, meta = NULL, refusal = ? WHERE number = ?",
+        [pack_refusal(refusal), number],
+    )
     sql.execute("DELETE FROM _localsync_rejected_patches WHERE number = ?", [number])
     summary.change(sql, rejected=summary.read(sql).rejected - 1)
     return True
+
+
+def shown_rows(sql: sqlite3.Connection, number: int) -> dict[RowId, bytes]:
+    query = "SELECT store, key, shown FROM _localsync_rejected_patches WHERE number = ?"
+    found = sql.execute(query, [number])
+    return {(store, from_column(column)): shown for store, column, shown in found if shown}
 
 
 def read_kept(sql: sqlite3.Connection) -> list[Rejection]:

@@ -15,18 +15,21 @@ from typing import Any
 
 import msgspec
 
+from localsync._errors import LocalSyncError
 from localsync._log import log
 from localsync._storage import tables
+from localsync._storage.log import head
 from localsync._storage.quoting import quote
 from localsync._storage.replicated import incoming, parts, rejections, summary
 from localsync._storage.replicated.incoming import PackedPage
-from localsync._storage.replicated.mutations import patch_from
 from localsync._storage.replicated.progress import Progress
+from localsync._storage.replicated.unsent import patch_from
 from localsync._values.codec import Fault, decode, encode
 from localsync._values.keys import from_column
 from localsync._values.limits import brief
 from localsync._values.mutations import apply_patch
 
+_WRITERS_KEPT = 1000
 _FROM_BASE = """INSERT OR IGNORE INTO _localsync_incoming (store, key, value)
 SELECT store, key, value FROM _localsync_base"""
 
@@ -39,7 +42,11 @@ class Outcomes(msgspec.Struct, frozen=True):
     refusals: Mapping[int, bytes]
     """By number, those up to there that were not accepted."""
     served: int
-    """The last request for a round for which all was pushed by then."""
+    """The last request for a round that was made by then."""
+
+
+class NothingNew(LocalSyncError):
+    """The pull repeated what is stored, so it is not worth a commit."""
 
 
 def covered_by(sql: sqlite3.Connection, answered: int, decided: Mapping[str, int]) -> int:
@@ -63,8 +70,13 @@ def settle(
     page: PackedPage,
     outcomes: Outcomes,
     condition: summary.Condition,
+    always: bool,
 ) -> int:
-    """Apply the pull that this page ends, and give the last mutation that it covers."""
+    """Apply the pull that this page ends, and give the last mutation that it covers.
+
+    Unless `always`, it may raise `NothingNew`, as for a remote that sends every row every time.
+    """
+    head_before = head(sql)
     reset = incoming.add_page(sql, start, page)
     before = summary.read(sql)
     [(was_covered,)] = sql.execute("SELECT covered FROM _localsync_replication")
@@ -74,9 +86,10 @@ def settle(
     for number, refusal in outcomes.refusals.items():
         rejections.keep(sql, number, refusal, is_laid=number > was_covered)
         _note_patched(sql, number - 1, number)
-    # Those that are decided, and may have been rejected; or that a restored server has forgotten.
-    low, high = sorted([was_covered, covered])
-    _note_patched(sql, max(low, outcomes.answered), high)
+    # Those that are newly decided, with no answer yet, may have been rejected.
+    _note_patched(sql, max(was_covered, outcomes.answered), covered)
+    # Those that a restored server has forgotten go back on top.
+    _note_patched(sql, covered, was_covered)
     if outcomes.answered > before.settled:
         _drop_answered(sql, outcomes.answered)
     if before.last > outcomes.answered:
@@ -84,6 +97,8 @@ def settle(
     for store in start.stores:
         _apply(sql, store, is_reset=store in reset)
     sql.execute("DELETE FROM _localsync_incoming")
+    if not always and before.last == before.settled and head(sql) == head_before:
+        raise NothingNew
 
     summary.change(
         sql,
@@ -129,7 +144,21 @@ def _drop_answered(sql: sqlite3.Connection, answered: int) -> None:
     sql.execute(f"{_FROM_BASE} WHERE last <= ?", [answered])
     sql.execute("DELETE FROM _localsync_base WHERE last <= ?", [answered])
     sql.execute("DELETE FROM _localsync_patches WHERE number <= ?", [answered])
+    _note_writers(sql, answered)
     sql.execute("DELETE FROM _localsync_outbox WHERE number <= ?", [answered])
+
+
+def _note_writers(sql: sqlite3.Connection, answered: int) -> None:
+    sql.execute(
+        """INSERT OR REPLACE INTO _localsync_writers (settled, writer)
+        SELECT max(number), writer FROM _localsync_outbox WHERE number <= ? GROUP BY writer""",
+        [answered],
+    )
+    sql.execute(
+        """DELETE FROM _localsync_writers WHERE settled <= (
+          SELECT settled FROM _localsync_writers ORDER BY settled DESC LIMIT 1 OFFSET ?)""",
+        [_WRITERS_KEPT],
+    )
 
 
 def _lay_patches(sql: sqlite3.Connection, was_covered: int, covered: int) -> None:

@@ -42,7 +42,7 @@ class Summary(msgspec.Struct, frozen=True):
     asked: int
     """Counts the requests for a round at once."""
     served: int
-    """The last of those for which all was pushed, and then pulled."""
+    """The last of those after which a pull began, and has ended."""
     load: int
     """Counts the requests to load every store afresh."""
     first_load: int
@@ -87,19 +87,17 @@ def report(sql: sqlite3.Connection, condition: Condition) -> None:
         change(sql, state=condition.state, error=condition.error)
 
 
-def ask_for_round(sql: sqlite3.Connection) -> int:
-    """Give the request's number."""
-    asked = read(sql).asked + 1
-    change(sql, asked=asked)
-    return asked
+def ask_for_round(sql: sqlite3.Connection) -> Summary:
+    """Give the summary that has the request."""
+    change(sql, asked=read(sql).asked + 1)
+    return read(sql)
 
 
-def ask_for_load(sql: sqlite3.Connection) -> int:
-    """Give the request's number. A pull that is under way is given up."""
-    load = read(sql).load + 1
+def ask_for_load(sql: sqlite3.Connection) -> Summary:
+    """The same. A pull that is under way is given up."""
     sql.execute("DELETE FROM _localsync_incoming")
-    change(sql, load=load, cursor=None, resetting=None)
-    return load
+    change(sql, load=read(sql).load + 1, cursor=None, resetting=None)
+    return read(sql)
 
 
 @lru_cache(maxsize=16)

@@ -8,7 +8,7 @@ from localsync._replication.schedule import Schedule
 from localsync._storage.replicated import incoming, parts, rejections, settling
 from localsync._storage.replicated.outbox import Author
 from localsync._storage.upkeep import Upkeep
-from localsync._values import journal, patching
+from localsync._values import patching, sparing
 from localsync.replication import Refusal
 from tests.mutants.planting import fault
 
@@ -64,10 +64,10 @@ def check_nothing(real, row):
     "a typed update sends the defaults that it filled in",
     "tests/replication/test_patches.py"
     "::test_a_typed_update_does_not_send_the_defaults_that_it_fills_in",
-    around=journal.fields_alike,
+    around=sparing.spared,
 )
-def find_none_alike(real, codec, key, old, new):
-    return set()
+def spare_nothing(real, codec, key, old, new, *, whole):
+    return new
 
 
 @fault(

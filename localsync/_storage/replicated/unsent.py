@@ -22,11 +22,11 @@ def to_send(sql: sqlite3.Connection, start: Progress, after: int, most: int) -> 
     return _read(sql, after, most, PAGE_BYTES, bare_if_withdrawn=True)
 
 
-def unsent(sql: sqlite3.Connection, most: int) -> list[Mutation]:
+def oldest(sql: sqlite3.Connection, most: int) -> list[Mutation]:
     return _read(sql, 0, most, math.inf, bare_if_withdrawn=False)
 
 
-def unsent_keys(sql: sqlite3.Connection, store: str) -> set[Key]:
+def keys(sql: sqlite3.Connection, store: str) -> set[Key]:
     found = sql.execute("SELECT key FROM _localsync_base WHERE store = ?", [store])
     return {from_column(column) for (column,) in found}
 
@@ -85,7 +85,7 @@ def _read(
             while row is not None and row[0] == head[0]:
                 if not (is_withdrawn and bare_if_withdrawn):
                     own.append(patch_from(row))
-                    room -= sum(len(text) for text in row[-3:] if text)
+                    room -= sum(len(column) for column in row if type(column) is bytes)
                 row = patch_rows.fetchone()
             mutations.append(mutation_from(head, own))
             room -= len(head[-1] or b"")
