@@ -20,6 +20,7 @@ from localsync._replication.remote import Pull
 
 _WATCH = statement("pull/watch")
 _SETTINGS = set_locally(PLANNING)
+_IDLE_TURNS = 10
 
 
 Logged: TypeAlias = dict[int, dict[str | None, int]]
@@ -97,7 +98,7 @@ class Watcher:
         """With no earlier snapshot to compare, at the start or after a failure, it wakes all."""
         clock = asyncio.get_running_loop().time
         snapshot = shape = None
-        while self._waiters:
+        while await self._is_wanted():
             began = clock()
             try:
                 logged, snapshot, new_shape = await self._pool.run(partial(_logged, snapshot))
@@ -106,6 +107,14 @@ class Watcher:
             self._tell(logged if new_shape == shape else None)
             shape = new_shape
             await asyncio.sleep(began + self._interval - clock())
+
+    async def _is_wanted(self) -> bool:
+        """A machine stops waiting for as long as it pulls. That is no reason to start afresh."""
+        for _ in range(_IDLE_TURNS):
+            if self._waiters:
+                break
+            await asyncio.sleep(self._interval)
+        return bool(self._waiters)
 
     def _tell(self, logged: Logged | None) -> None:
         for waiter in self._waiters:
