@@ -51,9 +51,26 @@ class Connection:
         await answered(self._stack.aclose(), "close()")
         await answered(asyncio.gather(*self._tasks), "a wait on a closed connection")
 
+    async def look_away(self):
+        """Record nothing while the file is replaced. What was awaited of it is given up."""
+        self.file = None
+        for task in self._tasks:
+            task.cancel()
+        for outcome in await asyncio.gather(*self._tasks, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
+        self._tasks.clear()
+
+    async def look_again(self, file):
+        await self.db.refresh()
+        self.file, self.number = file, self.history.now()
+        await self.refresh()
+
     # Reading
 
     def _saw(self, reader, stores, rows, *, since=None, **facts):
+        if self.file is None:
+            return
         who = {"file": self.file, "connection": self.number, "reader": (self.number, reader)}
         self.history.record(
             Saw(**who, stores=stores, rows=rows, since=since or self.number, **facts)

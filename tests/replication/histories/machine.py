@@ -2,9 +2,11 @@
 
 import asyncio
 import shutil
+import sqlite3
+from contextlib import closing
 
 import localsync
-from tests.gates import answered
+from tests.gates import PATIENCE, answered
 from tests.replication.histories.connection import Connection
 from tests.replication.histories.events import Copied, Ended
 from tests.replication.histories.network import WaitingEnd, as_sent
@@ -25,7 +27,7 @@ class Machine:
         return await connection.open(self.directory, modes)
 
     async def replicate(self, connection, end=WaitingEnd):
-        await connection.replicate(end(self.line, self.file, self.history))
+        await connection.replicate(end(self))
 
     async def disconnect(self, connection):
         self.connections.remove(connection)
@@ -86,6 +88,21 @@ class Machine:
         await self.stop()
         self.file = self._descend_from(file)
 
+    async def restore_with_a_plain_tool(self, file, path):
+        """The connections stay open, and a call that is held goes on afterwards."""
+        await self.replicating[0].unsent()
+        was_down, self.line.down = self.line.down, True
+        for connection in self.connections:
+            await connection.look_away()
+        await asyncio.to_thread(_overwrite, self.connections[0].db.path, path)
+        self.file = self._descend_from(file)
+        for connection in self.connections:
+            await connection.look_again(self.file)
+        await self.nudge(
+            self.replicating[0]
+        )  # a batch of the old file's must not pass as this one's
+        self.line.down = was_down
+
     async def become_a_copy_of(self, other):
         """Both are left stopped."""
         await self.replicating[0].unsent()
@@ -94,6 +111,12 @@ class Machine:
         shutil.rmtree(self.directory)
         shutil.copytree(other.directory, self.directory, ignore=_all_but_the_database)
         self.file = self._descend_from(other.file)
+
+
+def _overwrite(database, backup):
+    source, target = sqlite3.connect(backup), sqlite3.connect(database, timeout=PATIENCE)
+    with closing(source), closing(target):
+        source.backup(target)
 
 
 def _all_but_the_database(directory, names):

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-from collections import Counter
 
 from localsync import MISSING, RemoteBlockedError
 from localsync.replication import Page, Refusal
@@ -87,9 +86,8 @@ class Line:
         """For the next calls of each kind."""
         self.noise = 0.0
         """The chance that any other call has one."""
-        self.happened = Counter()
         self.stalled = asyncio.Event()
-        """Set whenever a call fails or is held."""
+        """Set whenever a push or a pull fails or is held."""
         self._held = []
         self._late = []
 
@@ -141,14 +139,13 @@ class Line:
 
     async def wait(self, request):
         if self.down:
-            self._fail(ConnectionError)
+            raise ConnectionError(ON_PURPOSE)
         if not _names_a_piece(request.cursor):
             await self._door.server.remote.wait(request)
 
     async def _leave(self, call):
         await self.on_step(f"before a {call}")
         if self.down:
-            self.happened["outage"] += 1
             self._fail(ConnectionError)
         if self.faults[call]:
             fault = self.faults[call].pop(0)
@@ -156,7 +153,6 @@ class Line:
             fault = self._random.choice(FAULTS[call])
         else:
             return None
-        self.happened[f"{call}: {fault}"] += 1
         if fault == "lost request":
             self._fail(ConnectionError)
         elif fault == "blocked":
@@ -186,7 +182,6 @@ class Line:
             return self._door.pieces[request.cursor["piece"]]
         page = await self._door.server.remote.pull(request)
         if (page.rows or page.removed) and self._random.random() < self._small_pages:
-            self.happened["small pages"] += 1
             return self._chain(_pieces_of(page), page.cursor)
         return page
 
@@ -227,14 +222,14 @@ def _pieces_of(page):
 class PollingEnd:
     """The remote that one connection is given."""
 
-    def __init__(self, line, file, history):
-        self._line, self._file, self._history = line, file, history
+    def __init__(self, machine):
+        self._machine, self._line = machine, machine.line
 
     async def push(self, mutations):
-        return await self._watched(self._line.push(self._file, mutations))
+        return await self._watched(self._line.push(self._machine.file, mutations))
 
     async def pull(self, request):
-        return await self._watched(self._line.pull(self._file, request))
+        return await self._watched(self._line.pull(self._machine.file, request))
 
     async def _watched(self, call):
         """The leader would take any failure for an outage, and hide it by trying again."""
@@ -242,7 +237,7 @@ class PollingEnd:
             return await call
         except Exception as error:
             if ON_PURPOSE not in str(error):
-                self._history.record(Broke(why=f"a call to the server raised {error!r}"))
+                self._machine.history.record(Broke(why=f"a call to the server raised {error!r}"))
             raise
 
 

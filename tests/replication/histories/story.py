@@ -32,7 +32,7 @@ STEPS = {
     "restart": 3,
     "second_connection": 2,
     "back_up": 2,
-    "restore": 2,
+    "restore": 3,
     "copy": 1,
 }
 """How often each is taken, before a seed makes some rarer and some more common."""
@@ -245,8 +245,13 @@ class Story:
 
     async def restore(self, machine):
         """From any machine's backup."""
-        if self._backups:
-            await machine.restore(*self.random.choice(self._backups))
+        if not self._backups:
+            return
+        backup = self.random.choice(self._backups)
+        if self._chance(0.5):
+            await machine.restore_with_a_plain_tool(*backup)
+        else:
+            await machine.restore(*backup)
             await self._start(machine)
 
     async def copy(self, machine):
