@@ -1,7 +1,8 @@
 """Plays a story in a forked child, which is killed at a chosen step.
 
-A step is the moment before or after a call to the remote, or a commit in SQLite. Whatever reaches
-it stops there for good. The child then saves its history, and sends itself SIGKILL.
+A step is the moment before or after a push, a pull, or a commit in SQLite. Each kind is counted by
+itself, since threads and tasks interleave them differently in each run. Whatever reaches the chosen
+one stops there for good. The child then saves its history, and sends itself SIGKILL.
 """
 
 import asyncio
@@ -26,15 +27,15 @@ from tests.replication.servers import serving
 
 
 class Killer:
-    def __init__(self, door, fatal_step, path):
-        self._door, self._fatal_step, self._path = door, fatal_step, path
+    def __init__(self, door, step, number, path):
+        self._door, self._step, self._number, self._path = door, step, number, path
         self._loop = asyncio.get_running_loop()
-        self._steps = itertools.count(1)
+        self._numbers = itertools.count(1)
         self._committing = set()
 
-    async def on_call_to_the_remote(self, name):
-        if next(self._steps) == self._fatal_step:
-            await asyncio.shield(self._die(name))
+    async def on_call_to_the_remote(self, step):
+        if self._is_fatal(step):
+            await asyncio.shield(self._die())
 
     def on_call_in_a_thread(self, frame, event, function):
         sql = getattr(function, "__self__", None)
@@ -47,21 +48,24 @@ class Killer:
             self._committing.remove(sql)
             self._reach("after a commit")
 
-    def _reach(self, name):
-        if next(self._steps) == self._fatal_step:
-            asyncio.run_coroutine_threadsafe(self._die(name), self._loop).result()
+    def _reach(self, step):
+        if self._is_fatal(step):
+            asyncio.run_coroutine_threadsafe(self._die(), self._loop).result()
 
-    async def _die(self, name):
+    def _is_fatal(self, step):
+        return step == self._step and next(self._numbers) == self._number
+
+    async def _die(self):
         async with self._door.turn:  # so that the history has the answers to every push
-            self._path.write_bytes(pickle.dumps((name, self._door.history, self._door.pieces)))
+            self._path.write_bytes(pickle.dumps((self._door.history, self._door.pieces)))
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-async def _play(story, urls, folder, step):
+async def _play(story, urls, folder, step, number):
     async with serving("scoped", urls) as server:
         door = Door(server, History())
         line = Line(door, Random(0), small_pages=SMALL_PAGES[story])
-        killer = Killer(door, step, Path(folder, "history"))
+        killer = Killer(door, step, number, Path(folder, "history"))
         line.on_step = killer.on_call_to_the_remote
         threading.setprofile(killer.on_call_in_a_thread)
         machine = Machine(door.history, Path(folder, "machine"), line, file=1)

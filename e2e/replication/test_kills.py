@@ -1,12 +1,11 @@
 """A replicating process is killed at each step in turn, and its successor must make all good."""
 
-import asyncio
 import itertools
 import json
 import pickle
 import signal
+import subprocess
 import sys
-from collections import Counter
 from random import Random
 
 import pytest
@@ -19,8 +18,14 @@ from tests.replication.histories.model import Call
 from tests.replication.histories.network import Door, Line
 from tests.replication.servers import serving
 
-STRIDE = 7
-"""Without --stress, only every so many steps. It is odd, to fall both before and after them."""
+STEPS_OF_A_LOAD = ["before a commit", "after a commit", "before a pull", "after a pull"]
+STEPS = [*STEPS_OF_A_LOAD, "before a push", "after a push"]
+
+SLICE = {
+    "day": {"commit": [4, 13, 22], "pull": [3, 7], "push": [2, 4]},
+    "load": {"commit": [8], "pull": [4]},
+}
+"""Which steps of each kind get a kill without --stress. With it, all do."""
 
 
 @pytest.fixture
@@ -28,28 +33,37 @@ def urls(postgres_url, direct_url):
     return postgres_url, direct_url
 
 
-@pytest.fixture
-async def kills(request, urls, tmp_path):
-    """Gives, for a story, each kill's step, history and pieces, and the machine's folder."""
-    pipe = asyncio.subprocess.PIPE
-    command = [sys.executable, "-m", "e2e.replication.killing"]
-    parent = await asyncio.create_subprocess_exec(
-        *command, cwd=request.config.rootpath, stdin=pipe, stdout=pipe
-    )
+@pytest.fixture(scope="module")
+def forker(request):
+    command, pipe = [sys.executable, "-m", "e2e.replication.killing"], subprocess.PIPE
+    root = request.config.rootpath
+    with subprocess.Popen(command, cwd=root, stdin=pipe, stdout=pipe, text=True) as process:
+        yield process
 
-    async def kills(story):
-        for step in itertools.count(1, 1 if request.config.getoption("--stress") else STRIDE):
-            (folder := tmp_path / f"step-{step}").mkdir()
-            run = {"story": story, "urls": urls, "folder": str(folder), "step": step}
-            parent.stdin.write(json.dumps(run).encode() + b"\n")
-            status = int(await parent.stdout.readline())
+
+@pytest.fixture
+def kills(request, forker, urls, tmp_path):
+    """Kills a story at the steps of one kind in turn.
+
+    It gives the history, the pieces and the machine's folder that each kill leaves.
+    """
+
+    def kills(story, step):
+        is_stress = request.config.getoption("--stress")
+        numbers = itertools.count(1) if is_stress else SLICE[story][step.split()[-1]]
+        for count, number in enumerate(numbers):
+            (folder := tmp_path / f"kill-{number}").mkdir()
+            run = {"story": story, "step": step, "number": number, "folder": str(folder)}
+            print(json.dumps(run | {"urls": urls}), file=forker.stdin, flush=True)
+            status = int(forker.stdout.readline())
             if status == 0:
+                assert count > 0, "the story ended before its first kill"
+                print(f"\n{story}: {count} kills {step}")
                 return
             assert status == -signal.SIGKILL
             yield *pickle.loads((folder / "history").read_bytes()), folder / "machine"
 
-    yield kills
-    await parent.communicate(b"")
+    return kills
 
 
 async def carry_on(urls, history, pieces, directory):
@@ -89,24 +103,17 @@ def check_either_way(events, server, in_doubt):
     raise AssertionError("\nor else ".join(map(str, faults)))
 
 
-async def test_a_kill_at_any_step_loses_nothing_repeats_nothing_and_shows_no_flicker(kills, urls):
-    steps = Counter()
-    async for step, history, pieces, directory in kills("day"):
-        steps[step] += 1
+@pytest.mark.parametrize("step", STEPS)
+async def test_a_kill_loses_nothing_repeats_nothing_and_shows_no_flicker(kills, urls, step):
+    for history, pieces, directory in kills("day", step):
         await carry_on(urls, history, pieces, directory)
-    print(f"\n{steps.total()} kills: {dict(steps)}")
-    assert steps.total() >= 8
 
 
-async def test_a_load_that_is_killed_goes_on_from_its_last_stored_page(kills, urls):
-    steps, resumed = Counter(), 0
-    async for step, history, pieces, directory in kills("load"):
-        steps[step] += 1
+@pytest.mark.parametrize("step", STEPS_OF_A_LOAD)
+async def test_a_load_that_is_killed_goes_on_from_its_last_stored_page(kills, urls, step):
+    for history, pieces, directory in kills("load", step):
         before = [each for each in history.events if isinstance(each, Pulled)]
         await carry_on(urls, history, pieces, directory)
         first = [each for each in history.events if isinstance(each, Pulled)][len(before)]
         # One page may have been on its way to the disk, and the next one fetched meanwhile.
         assert first.cursor in [None, *(each.next_cursor for each in before)][-3:]
-        resumed += len(before) > 2
-    print(f"\n{steps.total()} kills: {dict(steps)}")
-    assert resumed

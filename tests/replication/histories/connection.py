@@ -195,7 +195,8 @@ class Connection:
                 self._call(calls[-1], by_function=bool(calls[-1].gains))
             return calls, read, any(self._get(place) != row for place, row in read.items())
 
-        return self.begin(lambda: self.db.transaction(run), "checked")
+        likely = [if_there for if_there, _ in choices]  # all that is known, if a kill comes first
+        return self.begin(lambda: self.db.transaction(run), "checked", calls=likely)
 
     def retry(self, rejection, *, force):
         def start():
