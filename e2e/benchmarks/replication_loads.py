@@ -31,6 +31,7 @@ async def our_load(folder, url, count, mode):
         with timed(times := []):
             replication = await db.replicate(server, [collection])
             await replication.wait_loaded()
+        await replication.close()
         check((await db.info()).stores["todos"], count)
         check(await collection.fetch(count - 1), row(count - 1))
     return times[0], peak_megabytes()

@@ -31,35 +31,15 @@ TABLES = [
 ]
 
 
-@dataclasses.dataclass
-class ParcelDataclass:
-    id: int
-    site: int
-    bay: int
-    weight: Decimal
-    state: State | None = None
-    history: list[State] | None = None
-    updated_at: datetime | None = None
+REQUIRED = {"id": int, "site": int, "bay": int, "weight": Decimal}
+FILLED_IN = {"state": State, "history": list[State], "updated_at": datetime}
+FIELDS = [*REQUIRED.items(), *((name, kind | None, None) for name, kind in FILLED_IN.items())]
 
-
-class ParcelStruct(msgspec.Struct):
-    id: int
-    site: int
-    bay: int
-    weight: Decimal
-    state: State | None = None
-    history: list[State] | None = None
-    updated_at: datetime | None = None
-
-
-class ParcelModel(pydantic.BaseModel):
-    id: int
-    site: int
-    bay: int
-    weight: Decimal
-    state: State | None = None
-    history: list[State] | None = None
-    updated_at: datetime | None = None
+ParcelDataclass = dataclasses.make_dataclass("ParcelDataclass", FIELDS)
+ParcelStruct = msgspec.defstruct("ParcelStruct", FIELDS)
+ParcelModel = pydantic.create_model(
+    "ParcelModel", **REQUIRED, **{name: (kind | None, None) for name, kind in FILLED_IN.items()}
+)
 
 
 @dataclasses.dataclass
