@@ -7,6 +7,7 @@ child. The patches keep their order, since foreign and unique keys may depend on
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from localsync._errors import RemoteBlockedError
@@ -171,6 +172,7 @@ class _Row:
         if not self._store.is_own_scope(self._text(scope.name, value, "invalid")):
             raise Refused(outside(self.patch, scope.name))
 
+    @cached_property
     def _key(self) -> list[str]:
         texts = []
         for column, part in zip(self._store.key, self._parts, strict=True):
@@ -200,7 +202,7 @@ class _Row:
     ) -> Step:
         fields, added = fields or {}, added or {}
         shape = Shape(action, self._store, tuple(fields), tuple(added))
-        return Step(shape, [*self._key(), *fields.values(), *added.values()], self.patch, refusals)
+        return Step(shape, [*self._key, *fields.values(), *added.values()], self.patch, refusals)
 
 
 def _was_left_to_the_server(column: Column, old: Any) -> bool:

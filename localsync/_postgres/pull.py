@@ -122,12 +122,12 @@ class _Draft:
         """Returns how many of the changes there was room for, which is at least one of any."""
         sent = 0
         for name, group in groupby(changes, key=lambda change: change.position.store):
-            store = self._outlook.stores[name]
-            keys = [store.respell_key(change.key) for change in group]
-            # What is no key was logged before a migration, after which the store was loaded again.
-            distinct = [key for key in dict.fromkeys(keys) if key is not None]
             if room <= 0:
-                return sent
+                break
+            store = self._outlook.stores[name]
+            keys = [change.key for change in group]
+            # What is no key was logged before a migration, after which the store was loaded again.
+            distinct = [key for key in dict.fromkeys(keys) if store.respell_key(key) == key]
             batch = await rows.look_up(self._connection, store, distinct, room)
             self._add_changed(store, distinct, batch.rows)
             if len(batch.rows) < len(distinct):

@@ -17,7 +17,6 @@ from functools import partial
 
 import psycopg
 
-from localsync._errors import RemoteBlockedError
 from localsync._postgres.access import WAITING, Access, set_locally
 from localsync._postgres.batch import Planned, Stop, run_batch
 from localsync._postgres.catalog import read_state
@@ -39,6 +38,8 @@ _BEGIN = statement("push/begin").format(settings=set_locally(WAITING))
 _RACES = 2
 """How often a refusal that may be a race is tried again."""
 _SMALLEST_BATCH = 4
+_FIRST_BATCH = 128
+_PLANNED_AT_A_TIME = 8
 
 
 class Push:
@@ -83,14 +84,18 @@ class Push:
         return stores, [each for each in self._mutations if not _is_decided(each, marks)]
 
     async def _decide_together(self, stores: Stores, mutations: Sequence[Mutation]) -> None:
-        batch = []
+        """The later ones are planned while the server works on the first."""
+        batch: list[Planned] = []
+        planning = asyncio.create_task(_plan_into(batch, stores, mutations))
         try:
-            for mutation in mutations:
-                batch.append(_planned(stores, mutation))
-        except RemoteBlockedError:
-            await self._apply(batch)
-            raise
-        await self._apply(batch)
+            while (batch or not planning.done()) and not self._is_late():
+                await asyncio.sleep(0)
+                await self._apply(batch)
+        finally:
+            planning.cancel()
+            [failure] = await asyncio.gather(planning, return_exceptions=True)
+        if isinstance(failure, Exception):
+            raise failure
 
     async def _reviewed(self, stores: Stores, mutation: Mutation, review: Review) -> Planned:
         """No connection is held meanwhile, as the review may need one of its own."""
@@ -106,7 +111,7 @@ class Push:
             return Planned(mutation, refusal=refused.refusal)
 
     async def _apply(self, batch: list[Planned]) -> None:
-        """After a stop it sends little at a time, or many refusals would take quadratic time."""
+        """It sends twice as many as last went through, or many refusals would be quadratic."""
         size = len(batch)
         while batch and not self._is_late():
             stop = await self._pool.run(partial(self._send, batch, size))
@@ -167,6 +172,14 @@ def _planned(stores: Stores, mutation: Mutation) -> Planned:
         return Planned(mutation, plan(stores, mutation.patches, puts))
     except Refused as refused:
         return Planned(mutation, refusal=refused.refusal)
+
+
+async def _plan_into(batch: list[Planned], stores: Stores, mutations: Sequence[Mutation]) -> None:
+    """It ends at a mutation that is blocked, by raising."""
+    for count, mutation in enumerate(mutations):
+        if count >= _FIRST_BATCH and count % _PLANNED_AT_A_TIME == 0:
+            await asyncio.sleep(0)
+        batch.append(_planned(stores, mutation))
 
 
 async def _ask(review: Review, mutation: Mutation, timeout: float) -> Mutation | Refusal:

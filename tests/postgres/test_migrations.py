@@ -123,13 +123,15 @@ async def test_a_plain_name_never_drops_a_scope_whose_column_is_gone(site, machi
 
 
 async def test_a_write_to_a_column_that_is_missing_waits_for_it(site, machine):
-    outbox = [machine.write(update(1, stock=4)), machine.write(insert(9, shop=7, size=2))]
-    assert await machine.remote.push(outbox) == [None]
-    await blocked(machine.remote.push(outbox[1:]), "no column 'size'")
-    await site.sql("ALTER TABLE items ADD size int")
-    assert await machine.push(*outbox) == [None, None]
-    await site.sql("ALTER TABLE items DROP size")
-    assert await machine.push(*outbox) == [None, None]
+    sales = [update(1, add={"stock": 1})] * 300
+    outbox = [machine.write(patch) for patch in [*sales, insert(9, shop=7, size=2), *sales]]
+    assert await machine.remote.push(outbox) == [None] * 300
+    await blocked(machine.remote.push(outbox[300:]), "no column 'size'")
+    assert (await site.sql.rows())[1]["stock"] == 300
+    for change in ("ADD size int", "DROP size"):
+        await site.sql(f"ALTER TABLE items {change}")
+        assert await machine.push(*outbox) == [None] * 601
+    assert (await site.sql.rows())[1]["stock"] == 600
 
 
 async def test_a_pull_that_a_migration_overtakes_gives_the_new_columns(site, machine):
