@@ -72,7 +72,10 @@ def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) 
     for name, store in commit.stores.items():
         if is_stale(news, name, store):
             return Stale(news)
-    outbox = None if author is None else Outbox(sql, author)
+    outbox = None
+    if author is not None:
+        assert news.summary is not None
+        outbox = Outbox(sql, author, news.summary)
     try:
         tickets = _write(sql, commit, news, outbox)
     except ValueError as error:

@@ -49,8 +49,8 @@ class Request(msgspec.Struct, frozen=True):
     keys: Mapping[str, Collection[Key]]
     """Rows to read, whether or not they changed."""
     whole: Collection[str]
-    is_replicated: bool = False
-    """Whether the file was, at the cursor."""
+    summary: Summary | None = None
+    """As of the cursor, if the file was replicated then."""
 
 
 class StoreNews(msgspec.Struct):
@@ -71,7 +71,7 @@ class News(msgspec.Struct):
     catalog: Catalog | None = None
     """Given when the list of stores may have changed."""
     summary: Summary | None = None
-    """Given when a replicated file has changed at all."""
+    """As of the snapshot, if the file is replicated."""
 
 
 def read_news(
@@ -82,12 +82,12 @@ def read_news(
     Of the rows that a commit has to have `compared`, those that changed are read in any case.
     """
     tail = read_tail(sql, request.cursor)
-    news = News(request, tail.head)
+    news = News(request, tail.head, summary=request.summary)
     if tail.head != request.cursor:
         _add_changes(sql, news, tail)
         if news.catalog is not None:  # replication may have begun, or a restore have undone it
             news.summary = summary.read_if_any(sql, origin_of(tail.head))
-        elif request.is_replicated:
+        elif request.summary is not None:
             news.summary = summary.read(sql, origin_of(tail.head))
     for name in (*request.keys, *request.whole):
         news.stores.setdefault(name, StoreNews())

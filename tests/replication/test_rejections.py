@@ -116,6 +116,20 @@ async def test_one_whose_answer_is_lost_leaves_whole_and_is_kept_when_that_comes
     assert rejection.rows == {"todos": {1: ROW | {"text": "milk!"}}, "notes": {"n": {"id": "n"}}}
 
 
+async def test_and_a_later_write_to_the_row_does_not_take_its_place(fleet, till):
+    await till.sync()
+    fleet.refuses = lambda mutation: True
+    till.wire.loses_replies, till.wire.push_error = True, ConnectionError()
+    await till.todos.update(1, shout)
+    await till.until(lambda status: status.state == "offline")
+    fleet.server.put("todos", ROW | {"text": "theirs"})
+    await until_row(till.todos, 1, ROW | {"text": "theirs"})
+    await till.todos.delete(1)
+    await till.sync()
+    rows = [rejection.rows for rejection in await till.replication.rejections()]
+    assert rows == [{"todos": {1: ROW | {"text": "milk!"}}}, {}]
+
+
 async def test_a_retry_sends_the_same_patches_and_can_be_rejected_again(till, rejection):
     till.go_offline()
     write = till.replication.retry(rejection)

@@ -55,7 +55,7 @@ class Position:
             interests = {name: Interest(interest.eager) for name, interest in interests.items()}
         keys = {state.name: keys for state, keys in needs.keys.items()}
         whole = [state.name for state in needs.whole]
-        return Request(self.cursor, interests, keys, whole, self._replication.summary is not None)
+        return Request(self.cursor, interests, keys, whole, self._replication.summary)
 
     def apply(self, news: News, needs: Needs) -> bool:
         """Inside an event: take in what `ordering` allows. False if it must be asked for again."""

@@ -98,7 +98,7 @@ def _merges(stored: Merges, asked: Membership) -> Merges:
 
 def _queue_rows(sql: sqlite3.Connection, stores: Sequence[str], author: Author) -> None:
     """Each as an insert of its own, so that one which the server refuses takes no other along."""
-    outbox = Outbox(sql, author)
+    outbox = Outbox(sql, author, summary.read(sql))
     catalog = layout.read_catalog(sql)
     for store in stores:
         codec = RowCodec(store, catalog[store].key)

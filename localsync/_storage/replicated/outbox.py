@@ -18,15 +18,13 @@ from localsync._values.patching import RowId, patches_of
 from localsync._values.records import Record, server_owns
 
 _MUTATIONS = Inserter("_localsync_outbox", parts.MUTATION_COLUMNS)
-_PATCHES = Inserter("_localsync_patches", parts.PATCH_COLUMNS)
+_PATCHES = Inserter("_localsync_patches", f"{parts.PATCH_COLUMNS}, shown")
 # A row with no patch yet is the server's, so its first one saves it as the `value`.
 _BASES = Inserter(
     "_localsync_base",
-    "store, key, last, inserted, value, shown",
+    "store, key, last, inserted, value",
     """ON CONFLICT (store, key) DO UPDATE SET
-      last = excluded.last,
-      inserted = coalesce(excluded.inserted, inserted),
-      shown = coalesce(excluded.shown, shown)""",
+      last = excluded.last, inserted = coalesce(excluded.inserted, inserted)""",
 )
 
 
@@ -56,10 +54,10 @@ class Ticket(msgspec.Struct, frozen=True):
 class Outbox:
     """For one transaction. Its methods raise `ValueError` for a write that cannot be queued."""
 
-    def __init__(self, sql: sqlite3.Connection, author: Author) -> None:
+    def __init__(self, sql: sqlite3.Connection, author: Author, before: summary.Summary) -> None:
         self._sql = sql
         self._author = author
-        self._before = summary.read(sql, author.origin)
+        self._before = before
         self._merges = self._before.merges
         self._last = self._before.last
         self._resent = 0
@@ -152,16 +150,18 @@ class Outbox:
             store, key, kind = patch.store, patch.key, patch.kind
             row_id = store, key
             column = to_column(key)
-            self._places += 1
-            self._patches += number, self._places, store, column, kind, int(patch.checked)
-            self._patches += patch.set, patch.add, patch.expect
-
             old = found[store][key]
             value = None if old is None else old.text
-            shown = self._kept_rows.pop(row_id, None)
+            shown = None
             if kind == "delete" and row_id in self._patched:
-                shown = value or shown
-            self._bases += store, column, number, number if kind == "insert" else None, value, shown
+                shown = value
+            elif kind == "update" and old is None and journal.resend is not None:
+                shown = self._kept_rows.get(row_id)
+
+            self._places += 1
+            self._patches += number, self._places, store, column, kind, int(patch.checked)
+            self._patches += patch.set, patch.add, patch.expect, shown
+            self._bases += store, column, number, number if kind == "insert" else None, value
             self._patched.add(row_id)
             if kind == "insert":
                 self._inserted.add(row_id)

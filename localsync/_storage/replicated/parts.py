@@ -35,14 +35,17 @@ _STATEMENTS = [
   resetting BLOB, cursor BLOB)""",
     "INSERT INTO _localsync_replication (merges) VALUES (CAST('{}' AS BLOB))",
     f"CREATE TABLE _localsync_outbox ({_MUTATION}, withdrawn INTEGER DEFAULT 0)",
-    f"CREATE TABLE _localsync_patches ({_PATCH}, PRIMARY KEY (number, place)) WITHOUT ROWID",
+    # `shown` keeps the user's row for a rejection. When a store stops showing a row with its
+    # patches on top, as it is deleted or they are lifted, the last of them saves it for them all.
+    f"""CREATE TABLE _localsync_patches (
+  {_PATCH}, shown BLOB, PRIMARY KEY (number, place)) WITHOUT ROWID""",
     "CREATE INDEX _localsync_patches_by_row ON _localsync_patches (store, key)",
+    """CREATE INDEX _localsync_patches_shown ON _localsync_patches (store, key)
+  WHERE shown IS NOT NULL""",
     # One for each row that the outbox has a patch for. `value` is the server's row, or NULL for
-    # none. `last` and `inserted` are the numbers of its last patch and last insert. `shown` is the
-    # user's row, for a rejection to keep. It is saved whenever the store stops showing that: when a
-    # later write deletes it, a pull removes it or lifts a patch, or a retry finds no row to patch.
+    # none. `last` and `inserted` are the numbers of its last patch and last insert.
     """CREATE TABLE _localsync_base (
-  store TEXT, key, last INTEGER, inserted INTEGER, value BLOB, shown BLOB,
+  store TEXT, key, last INTEGER, inserted INTEGER, value BLOB,
   PRIMARY KEY (store, key)) WITHOUT ROWID""",
     # The last settled mutation of each recent writer. It tells a restore from a VACUUM.
     "CREATE TABLE _localsync_writers (settled INTEGER PRIMARY KEY, writer TEXT UNIQUE)",

@@ -51,8 +51,8 @@ def pack_refusal(refusal: Refusal) -> bytes:
     )
 
 
-def keep(sql: sqlite3.Connection, number: int, refusal: bytes, *, is_laid: bool) -> None:
-    """Copy a mutation from the outbox, before its effect leaves the rows, if it still `is_laid`."""
+def keep(sql: sqlite3.Connection, number: int, refusal: bytes) -> None:
+    """Copy a mutation from the outbox, before its effect leaves the rows."""
     sql.execute(
         f"""INSERT INTO _localsync_rejections ({parts.MUTATION_COLUMNS}, rejected_at, refusal)
         SELECT {parts.MUTATION_COLUMNS}, ?, ? FROM _localsync_outbox WHERE number = ?""",
@@ -72,8 +72,24 @@ def keep(sql: sqlite3.Connection, number: int, refusal: bytes, *, is_laid: bool)
         if kind != "delete":
             sql.execute(
                 "UPDATE _localsync_rejected_patches SET shown = ? WHERE number = ? AND place = ?",
-                [_last_shown(sql, store, column, is_laid), number, place],
+                [last_shown(sql, store, column, number, place), number, place],
             )
+
+
+def last_shown(
+    sql: sqlite3.Connection, store: str, column: Any, number: int, place: int
+) -> bytes | None:
+    """A row as it last showed with a patch on top: as that or a later one saved it, or as it is."""
+    saved: list[tuple[bytes]] = sql.execute(
+        """SELECT shown FROM _localsync_patches INDEXED BY _localsync_patches_shown
+        WHERE shown IS NOT NULL AND store = ? AND key = ? AND (number, place) >= (?, ?)
+        ORDER BY number, place LIMIT 1""",
+        [store, column, number, place],
+    ).fetchall()
+    if saved:
+        return saved[0][0]
+    [now] = tables.read_keys(sql, store, [from_column(column)]).values()
+    return None if now is None else now.text
 
 
 def let_go(sql: sqlite3.Connection, writer: str, number: int) -> bool:
@@ -107,15 +123,6 @@ def find(sql: sqlite3.Connection, writer: str, number: int) -> Rejection | None:
     """Even one that is no longer kept, which has no patches or rows."""
     found = sql.execute(f"{_READ} WHERE number = ? AND writer = ?", [number, writer]).fetchall()
     return _rejection_from(sql, found[0]) if found else None
-
-
-def _last_shown(sql: sqlite3.Connection, store: str, column: Any, is_laid: bool) -> bytes | None:
-    query = "SELECT shown FROM _localsync_base WHERE store = ? AND key = ?"
-    saved: bytes | None = sql.execute(query, [store, column]).fetchall()[0][0]
-    [now] = tables.read_keys(sql, store, [from_column(column)]).values()
-    if now is None or (saved is not None and not is_laid):
-        return saved
-    return now.text
 
 
 def _rejection_from(sql: sqlite3.Connection, columns: Sequence[Any]) -> Rejection:

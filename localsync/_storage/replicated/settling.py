@@ -17,7 +17,6 @@ import msgspec
 
 from localsync._errors import LocalSyncError
 from localsync._log import log
-from localsync._storage import tables
 from localsync._storage.log import head
 from localsync._storage.quoting import quote
 from localsync._storage.replicated import incoming, parts, rejections, summary
@@ -25,7 +24,6 @@ from localsync._storage.replicated.incoming import PackedPage
 from localsync._storage.replicated.progress import Progress
 from localsync._storage.replicated.unsent import patch_from
 from localsync._values.codec import Fault, decode, encode
-from localsync._values.keys import from_column
 from localsync._values.limits import brief
 from localsync._values.mutations import apply_patch
 
@@ -84,7 +82,7 @@ def settle(
 
     _note_absent(sql, reset)
     for number, refusal in outcomes.refusals.items():
-        rejections.keep(sql, number, refusal, is_laid=number > was_covered)
+        rejections.keep(sql, number, refusal)
         _note_patched(sql, number - 1, number)
     # Those that are newly decided, with no answer yet, may have been rejected.
     _note_patched(sql, max(was_covered, outcomes.answered), covered)
@@ -177,15 +175,18 @@ def _lay_patches(sql: sqlite3.Connection, was_covered: int, covered: int) -> Non
         ).fetchall()
         undecided = [patch for patch in found if patch[0] > covered]
         text = _patched(base, undecided)
-        shown = None
-        if text is None or len(undecided) < len(found):
-            [now] = tables.read_keys(sql, store, [from_column(column)]).values()
-            shown = None if now is None else now.text
-        sql.execute(
-            f"UPDATE _localsync_base SET value = :base, shown = coalesce(:shown, shown) {this_row}",
-            row | {"base": base, "shown": shown},
-        )
+        no_longer_shown = found if text is None else found[: len(found) - len(undecided)]
+        if no_longer_shown:
+            _save_shown(sql, *no_longer_shown[-1][:4])
+        sql.execute(f"UPDATE _localsync_base SET value = :base {this_row}", row | {"base": base})
         sql.execute(f"UPDATE _localsync_incoming SET value = :new {this_row}", row | {"new": text})
+
+
+def _save_shown(sql: sqlite3.Connection, number: int, place: int, store: str, column: Any) -> None:
+    sql.execute(
+        "UPDATE _localsync_patches SET shown = ? WHERE number = ? AND place = ?",
+        [rejections.last_shown(sql, store, column, number, place), number, place],
+    )
 
 
 def _patched(base: bytes | None, patch_rows: list[Any]) -> bytes | None:

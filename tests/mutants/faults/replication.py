@@ -75,7 +75,7 @@ def spare_nothing(real, codec, key, old, new, *, whole):
     f"{REJECTIONS}::test_all_its_effect_leaves_and_later_writes_go_on",
     around=rejections.keep,
 )
-def keep_nothing(real, sql, number, refusal, *, is_laid):
+def keep_nothing(real, sql, number, refusal):
     pass
 
 
