@@ -16,11 +16,12 @@ from localsync._backends.sqlite.backend import SqliteBackend
 from localsync._errors import LockTimeoutError, StorageError
 from localsync._log import log
 from localsync._replication.line import Failure, Line
+from localsync._replication.lookout import Lookout
 from localsync._replication.pages import pack_page
 from localsync._replication.redaction import describe_safely
 from localsync._replication.remote import Page, Pull
 from localsync._replication.schedule import Schedule, backoff
-from localsync._replication.tasks import cancel, meanwhile
+from localsync._replication.tasks import meanwhile
 from localsync._state.backend import Needs
 from localsync._storage.replicated import incoming, settling, summary, unsent
 from localsync._storage.replicated.incoming import PackedPage
@@ -33,7 +34,6 @@ IDLE_COMMIT_SECONDS = 60.0
 """How long a cursor that brought nothing stays in memory alone."""
 
 _MOST_ASKED_AGAIN = 3
-_SHORTEST_FRUITLESS_WAIT = 0.02  # seconds; or a `wait` that never waits would take a whole CPU
 
 
 async def lead(backend: SqliteBackend, line: Line, version: int, poll: float) -> None:
@@ -88,6 +88,7 @@ class Leader:
         self._version = version
         self._schedule = Schedule(math.inf if line.can_wait else poll, start.summary.condition)
         self._woken = asyncio.Event()
+        self._lookout = Lookout(line, self._hear_of_news)
 
         self._asked = start.summary.asked
         """The last request for a round that it heard before its present step began."""
@@ -101,9 +102,6 @@ class Leader:
         self._is_partial = start.is_partial
         self._settled_at = -math.inf
         self._asked_again = 0
-        self._pulled_nothing = False
-        self._waiting: asyncio.Task[None] | None = None
-        self._failed_waits = 0
 
     async def run(self) -> None:
         """It ends only by raising."""
@@ -114,7 +112,7 @@ class Leader:
                 await self._step()
         finally:
             unsubscribe()
-            await self._stop_waiting()
+            await self._lookout.stop()
 
     async def _step(self) -> None:
         now = self._summary()
@@ -170,7 +168,7 @@ class Leader:
 
     async def _pull(self) -> None:
         """To the last page, unless something is to be pushed first."""
-        await self._stop_waiting()
+        await self._lookout.stop()
         try:
             await self._pull_pages()
         except Failure as failure:
@@ -224,20 +222,20 @@ class Leader:
         outcomes = settling.Outcomes(self._answered, self._refusals, self._asked)
         is_due = self._is_partial or self._loop.time() - self._settled_at >= IDLE_COMMIT_SECONDS
         must_commit = is_due or await self._moves_the_summary(packed, outcomes)
-        self._pulled_nothing = True
+        pulled_nothing = True
         if must_commit or packed.values or packed.reset:
             with suppress(settling.NothingNew):
                 await self._settle(packed, outcomes, must_commit)
+                pulled_nothing = False
         self._cursor = page.cursor
-        if self._line.can_wait:
-            self._waiting = self._backend.engine.home.spawn(self._wait_for_news())
+        self._lookout.start(self._request(page.cursor), pulled_nothing=pulled_nothing)
 
     async def _settle(self, page: PackedPage, outcomes: settling.Outcomes, always: bool) -> None:
         self._covered = await self._backend.carry_out(
             settling.settle, self._start, page, outcomes, self._schedule.condition, always
         )
         self._settled_at = self._loop.time()
-        self._is_partial = self._pulled_nothing = False
+        self._is_partial = False
         for warning in self._warnings:
             log.warning("%s", warning)
         self._refusals, self._warnings = {}, []
@@ -269,21 +267,6 @@ class Leader:
             async with asyncio.timeout_at(None if when == math.inf else when):
                 await self._woken.wait()
 
-    async def _wait_for_news(self) -> None:
-        """A wait that fails says nothing of the state. The pull that follows it does."""
-        earliest = self._loop.time() + (_SHORTEST_FRUITLESS_WAIT if self._pulled_nothing else 0)
-        try:
-            await self._line.wait(self._request(self._cursor))
-        except Failure:
-            self._failed_waits += 1
-            earliest = self._loop.time() + backoff(self._failed_waits)
-        else:
-            self._failed_waits = 0
-        await asyncio.sleep(earliest - self._loop.time())
+    def _hear_of_news(self) -> None:
         self._schedule.news_may_wait()
         self._woken.set()
-
-    async def _stop_waiting(self) -> None:
-        if self._waiting is not None:
-            await cancel(self._waiting)
-            self._waiting = None
