@@ -16,6 +16,7 @@ from tests.replication.histories.events import (
     Copied,
     Dismissed,
     Ended,
+    Kept,
     Offered,
     Saw,
     Withdrew,
@@ -79,6 +80,8 @@ class _Checker:
                 self._check_write(event)
             case Saw():
                 self._check_sight(event)
+            case Kept():
+                self._check_kept(event)
 
     def _version_held(self, file, time):
         return max((version for at, version in self._reached[file] if at < time), default=0)
@@ -140,6 +143,27 @@ class _Checker:
             if write.ended < (began if write.connection == saw.connection else saw.since)
         ]
         return max(counts, default=0)
+
+    def _check_kept(self, kept):
+        write = self.ledger.write_of[kept.id]
+        last_kinds = {patch.place: patch.kind for patch in self.ledger.patches[write.at]}
+        for place, kind in last_kinds.items():
+            row = kept.rows.get(place)
+            if row is None:
+                is_right = kind == "delete"
+            else:
+                is_right = any(rows.get(place) == row for rows in self._views_with(write, kept))
+            assert is_right, f"wrong rejections: {place} is kept as {row}, for {write}"
+
+    def _views_with(self, write, kept):
+        """All that a machine could have shown with a write on top, or with the one it retries."""
+        ledger = self.ledger
+        writes = [each for each in ledger.writes[kept.file] if each.at < kept.at]
+        for version in reversed(range(ledger.decided_in[write.at])):
+            for count in range(writes.index(write) + 1, len(writes) + 1):
+                yield ledger.view(kept.file, version, count)
+        if write.retries is not None:
+            yield from self._views_with(ledger.write_of[write.retries], kept)
 
     # What writes send
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 import localsync
 from tests.gates import answered
 from tests.replication.histories import model
-from tests.replication.histories.events import Broke, Confirmed, Listed, Saw, Withdrew, Wrote
+from tests.replication.histories.events import Broke, Confirmed, Kept, Listed, Saw, Withdrew, Wrote
 from tests.replication.histories.network import ON_PURPOSE, as_sent
 from tests.replication.servers import KEYS, key_of
 
@@ -120,6 +120,13 @@ class Connection:
         mutations = await self.replication.unsent(limit=10_000)
         self.history.record(Listed(file=self.file, mutations=[*map(as_sent, mutations)]))
         return mutations
+
+    async def rejections(self):
+        rejections = await self.replication.rejections()
+        for each in rejections:
+            rows = {(s, key): row for s in each.rows for key, row in each.rows[s].items()}
+            self.history.record(Kept(file=self.file, id=each.mutation.id, rows=rows))
+        return rejections
 
     async def withdraw(self, mutation):
         event = self.history.record(Withdrew(file=self.file, id=mutation.id))

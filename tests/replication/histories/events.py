@@ -117,6 +117,15 @@ class Withdrew(Event):
 
 
 @dataclass(kw_only=True)
+class Kept(Event):
+    """The rows of a rejection that `rejections` gave."""
+
+    file: int
+    id: str
+    rows: dict
+
+
+@dataclass(kw_only=True)
 class Dismissed(Event):
     file: int
     id: str

@@ -61,7 +61,7 @@ class Machine:
     async def record_end(self):
         for connection in self.replicating:
             rows = await answered(connection.sync(), "sync()")
-            kept = await connection.replication.rejections()
+            kept = await connection.rejections()
             rejections = [(as_sent(each.mutation), each.refusal.code) for each in kept]
             status = connection.replication.status
             counts = {"unsent": status.unsent, "rejected": status.rejected}

@@ -207,7 +207,7 @@ class Story:
 
     async def resolve(self, machine):
         connection = self.random.choice(machine.replicating)
-        rejections = await connection.replication.rejections()
+        rejections = await connection.rejections()
         if not rejections:
             return
         rejection = self.random.choice(rejections)

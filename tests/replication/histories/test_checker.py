@@ -13,6 +13,7 @@ from tests.replication.histories.events import (
     Confirmed,
     Copied,
     Ended,
+    Kept,
     Listed,
     Offered,
     Pushed,
@@ -78,6 +79,7 @@ def true_history():
         "copy's push": Pushed(file=COPY, mutations=outbox, answers=answers, rows=last),
         "synced": saw(last, reader="look", synced=True),
         "confirmed": Confirmed(write=0, code="conflict"),
+        "kept": Kept(file=FILE, id=RENAME.id, rows={MILK: rows(8, "oat")[MILK]}),
         "end": Ended(file=FILE, rows=last, rejections=rejections, unsent=0, rejected=2),
     }
     for number, event in enumerate(events.values(), 1):
@@ -156,6 +158,8 @@ DOCTORED = {
     "a checked write left bare": ("wrong patches", change("removal", style="checked")),
     "a rejection confirmed": ("wrong confirmation", change("confirmed", code=None)),
     "a rejection dropped": ("wrong rejections", change("end", rejections=[(RENAME, "conflict")])),
+    "a rejection without its row": ("wrong rejections", change("kept", rows={})),
+    "a rejection with the server's row": ("wrong rejections", change("kept", rows=rows(9, "soy"))),
     "a write still counted": ("wrong counts", change("end", unsent=1)),
     "a machine left behind": ("no convergence", change("end", rows=rows(9))),
     "a hidden exception": ("failure", lambda events: events.update(late=Broke(why="KeyError"))),
