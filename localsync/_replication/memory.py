@@ -42,7 +42,11 @@ class MemoryRemote:
 
         server = MemoryRemote()
         server.put("products", {"id": 1, "stock": 5})
-        assert server.rows == {"products": {1: {"id": 1, "stock": 5}}}
+        products = await db.collection("products")
+        async with db.replicate(server, [products]) as replication:
+            await replication.wait_loaded()
+            await replication.confirm(products.update(1, {"stock": 4}))
+        assert server.rows["products"] == {1: {"id": 1, "stock": 4}}
         ```
     """
 

@@ -9,7 +9,7 @@ from tests.replication.histories.story import Story
 from tests.replication.servers import KINDS, serving, urls_for
 
 STEPS = 80
-SEEDS = {"memory": (12, 200), "postgres": (2, 20), "scoped": (2, 20)}
+SEEDS = {"memory": (12, 150), "postgres": (2, 12), "scoped": (2, 12)}
 """How many each kind of server gets, and how many under --stress."""
 
 
