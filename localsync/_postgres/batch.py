@@ -5,9 +5,10 @@ could not know the columns, and so would plan each statement anew. So the loop i
 static SQL for just the shapes in hand. That takes no parameters: its values are one JSON constant.
 """
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import psycopg
@@ -22,6 +23,9 @@ from localsync._postgres.steps import Shape, Step, code_of
 from localsync._postgres.writers import writer_id
 from localsync._values.mutations import Mutation, Refusal
 
+T = TypeVar("T")
+
+_LARGE = 2000
 _LOOP = statement("push/loop")
 _PROGRESS = "LS000"
 
@@ -47,9 +51,15 @@ class Stop:
 
 
 async def run_batch(
-    access: Access, batch: Sequence[Planned], seconds: float, connection: Connection
+    access: Access,
+    batch: Sequence[Planned],
+    previous: Mutation | None,
+    seconds: float,
+    connection: Connection,
 ) -> Stop:
-    """The loop begins no mutation but the first after `seconds`."""
+    """It begins only if `previous` is decided, and after `seconds` begins no further mutation."""
+    size = sum(len(planned.steps) for planned in batch)
+    loop = await in_a_thread_if_large(size, _loop, access, batch, previous, seconds)
     reports: list[list[Any]] = [[]]
 
     def hear(notice: Diagnostic) -> None:
@@ -58,7 +68,7 @@ async def run_batch(
 
     connection.add_notice_handler(hear)
     try:
-        await connection.execute(_loop(access, batch, seconds))
+        await connection.execute(loop)
     except psycopg.Error as error:
         if connection.broken or error.sqlstate is None:
             raise
@@ -68,7 +78,14 @@ async def run_batch(
     return Stop(*reports[-1])
 
 
-def _loop(access: Access, batch: Sequence[Planned], seconds: float) -> Composed:
+async def in_a_thread_if_large(size: int, function: Callable[..., T], *args: Any) -> T:
+    """For work on so many patches or steps, which must not stall a gateway's other requests."""
+    return await asyncio.to_thread(function, *args) if size > _LARGE else function(*args)
+
+
+def _loop(
+    access: Access, batch: Sequence[Planned], previous: Mutation | None, seconds: float
+) -> Composed:
     shapes: dict[Shape, int] = {}
     mutations = [_as_json(planned, shapes) for planned in batch]
     cases = (
@@ -76,6 +93,8 @@ def _loop(access: Access, batch: Sequence[Planned], seconds: float) -> Composed:
     )
     code = _LOOP.format(
         batch=quoted(msgspec.json.encode(mutations).decode()),
+        previous_writer=None if previous is None else writer_id(previous.writer),
+        previous_number=None if previous is None else previous.number,
         seconds=seconds,
         settings=set_locally(access.settings, WRITING),
         shapes=SQL("\n").join(cases),

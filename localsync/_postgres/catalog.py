@@ -151,10 +151,9 @@ def unfitness(entry: Entry, relation: Relation) -> str | None:
         return f"has the primary key {relation.key!r}, and was installed with {entry.key!r}"
     columns = {column.name: column for column in relation.columns}
     identifying = [name for name in (*entry.key, entry.scope_column) if name is not None]
-    for name in (*identifying, *(entry.columns or ())):
+    for name in identifying:
         if name not in columns:
             return f"has no column {name!r}"
-    for name in identifying:
         if not columns[name].can_identify:
             return (
                 f"has the key or scope column {name!r}, which must store integers, UUIDs, or text "

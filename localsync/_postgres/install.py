@@ -150,16 +150,25 @@ def _with_key(entry: Entry, relation: Relation | None) -> Entry:
     """Raises `ValueError` unless the table suits its options."""
     if relation is None:
         raise ValueError(f"{entry.label} does not exist")
+    is_stated_now = not entry.key  # installed options may name a column that is gone since
     entry = replace(entry, key=relation.key)
     problem = unfitness(entry, relation)
     if problem is not None:
         raise ValueError(f"{entry.label} {problem}")
+    if is_stated_now:
+        _check_columns(entry, relation)
+    return entry
+
+
+def _check_columns(entry: Entry, relation: Relation) -> None:
     existing = [column.name for column in relation.columns]
+    for name in entry.columns or ():
+        if name not in existing:
+            raise ValueError(f"{entry.label} has no column {name!r}")
     visible = existing if entry.columns is None else entry.columns
     for name in entry.writable or ():
         if name not in (*visible, *entry.key, entry.scope_column):
             raise ValueError(f"{entry.label} shows no column {name!r}, which `writable` names")
-    return entry
 
 
 def _check_distinct(entries: list[Entry]) -> None:

@@ -96,7 +96,7 @@ class _Row:
         fields, added = self._values()
         yield from self._parsing(fields)
         yield from self._guard_against_moving(limits)
-        if limits.if_new is not None:
+        if limits.if_new is not None:  # a put that may not make the row can only be an update
             yield self._step("update", fields, added, gone=limits.if_new)
         elif limits.if_existing is not None:
             yield self._step("insert", fields, added, exists=limits.if_existing)
@@ -206,5 +206,9 @@ class _Row:
 
 
 def _was_left_to_the_server(column: Column, old: Any) -> bool:
-    """The machine's own insert showed that value, and the server never stored it."""
-    return column.is_generated or (is_null(old) and column.is_not_null)
+    """The machine's own insert showed that value, and the server never stored it.
+
+    But a JSON column that is NOT NULL can hold JSON's own null.
+    """
+    cannot_be_null = column.is_not_null and column.kind != "json"
+    return column.is_generated or (is_null(old) and cannot_be_null)

@@ -7,7 +7,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, TypeAlias, TypeVar
 
 import psycopg
@@ -22,30 +22,43 @@ Connection: TypeAlias = psycopg.AsyncConnection[tuple[Any, ...]]
 Job: TypeAlias = Callable[[Connection], Awaitable[T]]
 
 MOST_CONNECTIONS = 10
+_MOST_TAKING_LOCKS = 7
+"""The rest are kept for pulls, which a locked row must not hold up."""
 
 
 async def fetch(connection: Connection, query: SQL | Composed, *values: Any) -> list[Any]:
     return await (await connection.execute(query, values or None)).fetchall()
 
 
+class _Slots:
+    """A semaphore belongs to one loop, and a program may run one loop after another."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.connections = asyncio.Semaphore(MOST_CONNECTIONS)
+        self.taking_locks = asyncio.Semaphore(_MOST_TAKING_LOCKS)
+
+
 class Pool:
     def __init__(self, address: Address, timeout: float) -> None:
         self.timeout = timeout
         self._address = address
-        self._slots = asyncio.Semaphore(MOST_CONNECTIONS)
+        self._slots: _Slots | None = None
         self._idle: list[Connection] = []
         self._busy: set[Connection] = set()
         self._process = os.getpid()
         self._is_closed = False
 
-    async def run(self, job: Job[T]) -> T:
+    async def run(self, job: Job[T], *, takes_locks: bool = False) -> T:
         """Lend a job a connection, which commits each statement unless the job says BEGIN.
 
         The job must be safe to run twice, and need not roll back: a failure ends the connection.
         No error of the driver's gets out, even as a cause, since it holds the password.
         """
+        slots = self._slots_of_this_loop()
+        turn = slots.taking_locks if takes_locks else nullcontext()
         try:
-            async with asyncio.timeout(self.timeout), self._slots:
+            async with asyncio.timeout(self.timeout), turn, slots.connections:
                 return await self._run_on_any(job)
         except psycopg.Error as error:
             message = self._address.without_secrets(failures.describe(error))
@@ -61,6 +74,11 @@ class Pool:
         for connection in self._busy:
             _cut(connection)
         await self._close_idle()
+
+    def _slots_of_this_loop(self) -> _Slots:
+        if self._slots is None or self._slots.loop is not asyncio.get_running_loop():
+            self._slots = _Slots()
+        return self._slots
 
     async def _run_on_any(self, job: Job[T]) -> T:
         self._check_open()

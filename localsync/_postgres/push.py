@@ -4,6 +4,9 @@ A mutation's effects, or its refusal, commit together with its writer's mark, an
 for one that the mark has passed. So any part of a push is safe to repeat, or to run twice at once.
 The answers are read from what was committed, whoever committed it.
 
+A push takes several exchanges, and only the last waits for the disk. So each begins by seeing that
+the mutation before its own is still decided: a pooler can hide a crash between two.
+
 When a mutation fails, the server rolls it back and stops. If that refuses it, its refusal is sent
 in its place, with those that follow.
 """
@@ -14,11 +17,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 import psycopg
 
 from localsync._postgres.access import WAITING, Access, set_locally
-from localsync._postgres.batch import Planned, Stop, run_batch
+from localsync._postgres.batch import Planned, Stop, in_a_thread_if_large, run_batch
 from localsync._postgres.catalog import read_state
 from localsync._postgres.failures import ROLLED_BACK
 from localsync._postgres.plan import permit_all, plan
@@ -47,6 +51,8 @@ class Push:
         self._pool = pool
         self._access = access
         self._mutations = mutations
+        distinct = {mutation.id: mutation for mutation in mutations}.values()
+        self._before = {later.id: earlier for earlier, later in pairwise(distinct)}
         self._wind_up_at = time.monotonic() + pool.timeout / 2
         """From then on it answers what it has, so that a long push makes progress."""
         self._has_an_answer = False
@@ -90,6 +96,8 @@ class Push:
         try:
             while (batch or not planning.done()) and not self._is_late():
                 await asyncio.sleep(0)
+                if not batch:  # a large one is being planned on a thread
+                    await asyncio.wait([planning], timeout=0.001)
                 await self._apply(batch)
         finally:
             planning.cancel()
@@ -102,11 +110,13 @@ class Push:
         if not mutation.patches:
             return Planned(mutation, refusal=WITHDRAWN)
         try:
-            puts = permit_all(stores, mutation.patches)
+            size = len(mutation.patches)
+            puts = await in_a_thread_if_large(size, permit_all, stores, mutation.patches)
             verdict = await _ask(review, mutation, self._pool.timeout)
             if isinstance(verdict, Refusal):
                 return Planned(mutation, refusal=verdict)
-            return Planned(mutation, plan(stores, verdict.patches, puts))
+            steps = await in_a_thread_if_large(size, plan, stores, verdict.patches, puts)
+            return Planned(mutation, steps)
         except Refused as refused:
             return Planned(mutation, refusal=refused.refusal)
 
@@ -114,13 +124,14 @@ class Push:
         """It sends twice as many as last went through, or many refusals would be quadratic."""
         size = len(batch)
         while batch and not self._is_late():
-            stop = await self._pool.run(partial(self._send, batch, size))
+            stop = await self._pool.run(partial(self._send, batch, size), takes_locks=True)
             size = max(2 * stop.decided, _SMALLEST_BATCH)
 
     async def _send(self, batch: list[Planned], size: int, connection: Connection) -> Stop:
         """It takes what is decided out of the batch, and puts in the refusal that comes next."""
         seconds = max(self._wind_up_at - time.monotonic(), 0.0)
-        stop = await run_batch(self._access, batch[:size], seconds, connection)
+        previous = self._before.get(batch[0].mutation.id)
+        stop = await run_batch(self._access, batch[:size], previous, seconds, connection)
         del batch[: stop.decided]
         self._has_an_answer |= stop.decided > 0
         verdict = None if stop.step is None else judge(stop, stop.step, batch[0].steps)
@@ -179,7 +190,7 @@ async def _plan_into(batch: list[Planned], stores: Stores, mutations: Sequence[M
     for count, mutation in enumerate(mutations):
         if count >= _FIRST_BATCH and count % _PLANNED_AT_A_TIME == 0:
             await asyncio.sleep(0)
-        batch.append(_planned(stores, mutation))
+        batch.append(await in_a_thread_if_large(len(mutation.patches), _planned, stores, mutation))
 
 
 async def _ask(review: Review, mutation: Mutation, timeout: float) -> Mutation | Refusal:

@@ -119,10 +119,14 @@ class _Writer:
         given = self._key | self._fields | self._added
         columns = [column for column in given if not column.is_generated]
         checks = [self._check_sequence(column, part) for column, part in self._key.items()]
+        parts = self._parts
+        if not self._store.entry.pull and self._store.scope in columns:
+            # The plan has checked that value, and a policy may not let the row be read back.
+            parts = parts | {"in_scope": SQL("true")}
         return SQL("").join(checks) + _INSERT.format(
             columns=listed(Identifier(column.name) for column in columns),
             values=listed(column.parsed(given[column]) for column in columns),
-            **self._parts,
+            **parts,
         )
 
     def _check_sequence(self, column: Column, part: Composable) -> Composable:

@@ -17,6 +17,7 @@ from localsync._postgres.steps import Step
 from localsync._values.mutations import Refusal
 
 _INVALID = (
+    "21",  # a subquery that finds several rows for this value
     "22",  # a value that does not fit
     "23",  # a constraint
     "27",  # a trigger's change to a row that is being changed
@@ -26,7 +27,8 @@ _INVALID = (
     "P0",  # PL/pgSQL's own, such as a failed ASSERT
 )
 _NO_PRIVILEGE = "42501"
-_NOT_THE_VALUES_FAULT = (_NO_PRIVILEGE, "3F000", "42704", "55")  # a grant, a type, a lock
+_NOT_THE_VALUES_FAULT = (_NO_PRIVILEGE, "3F000", "55")  # a grant, a schema, a lock
+_SEARCH_PARSERS = ("tsquery.c", "tsvector_parser.c")  # whose errors have the code of bad SQL
 
 _PROBLEMS = {
     "exists": ("exists", "the server already has a row with this key"),
@@ -83,10 +85,12 @@ def _code_of(error: psycopg.Error, step: Step | None) -> str | None:
     sqlstate = error.sqlstate or ""
     if sqlstate in ("40001", "40P01"):
         return None
-    if (
-        error.diag.source_function == "ExecWithCheckOptions"
-    ):  # a policy, with a missing grant's code
-        return "forbidden"
+    if error.diag.source_function == "ExecWithCheckOptions":
+        return "forbidden"  # a policy, with a missing grant's code
+    if error.diag.source_function == "typenameType":
+        return None  # a type is gone
+    if error.diag.source_file in _SEARCH_PARSERS:
+        return "invalid"
     if error.diag.source_function == "exec_stmt_raise":
         return "forbidden" if sqlstate == _NO_PRIVILEGE else "invalid"
     if step is not None and step.shape.action == "parse":

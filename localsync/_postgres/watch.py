@@ -33,6 +33,7 @@ class _Waiter:
     def __init__(self) -> None:
         self.woken = asyncio.Event()
         self.has_news = False
+        """Whether that is sure. If it is woken without, it looks for itself."""
         self._seen: Snapshot | None = None
         """The moment at which it last looked, and found nothing."""
         self._scopes: dict[int, Sequence[str | None]] = {}
@@ -123,7 +124,8 @@ class Watcher:
 
 async def _logged(since: str | None, connection: Connection) -> tuple[Logged, str, str]:
     results = await connection.execute(_WATCH.format(settings=_SETTINGS, since=since))
-    results.nextset()
+    results.nextset()  # past the BEGIN
+    results.nextset()  # and the settings
     [(found, snapshot, shape)] = await results.fetchall()
     logged: Logged = {}
     for source, scope, xid in found:

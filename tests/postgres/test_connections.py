@@ -167,19 +167,19 @@ async def test_one_query_serves_all_the_waits_and_none_is_made_without_one(site,
 
         async def a_look_with_no_other_query():
             before = None
-            while before != line.sent.count(b"BEGIN"):
-                before = line.sent.count(b"BEGIN")
+            while before != line.sent.count(b"REPEATABLE READ"):
+                before = line.sent.count(b"REPEATABLE READ")
                 await let_it_look(10)
 
         machines = [await loaded(server.scoped({"shop": shop})) for shop in range(20)]
         waits = [asyncio.create_task(each.remote.wait(each.request())) for each in machines]
         await answered(a_look_with_no_other_query())
-        before = line.sent.count(b"BEGIN")
+        before = line.sent.count(b"REPEATABLE READ")
         await site.sql("INSERT INTO items VALUES (1, 7)")
         await answered(waits[7])
         await answered(let_it_look(2))
         assert [each.done() for each in waits] == [shop == 7 for shop in range(20)]
-        assert line.sent.count(b"BEGIN") == before
+        assert line.sent.count(b"REPEATABLE READ") == before
 
         [watcher] = [task for task in asyncio.all_tasks() if "watcher" in task.get_name()]
         await site.sql("INSERT INTO items SELECT 100 + n, n FROM generate_series(0, 19) n")

@@ -7,7 +7,7 @@ import pytest
 
 from localsync.postgres import Table
 from tests.gates import answered
-from tests.postgres.support import ITEMS, blocked, insert, loaded
+from tests.postgres.support import ITEMS, PARTITIONED_ITEMS, blocked, insert, loaded
 from tests.replication.conformance import update
 
 
@@ -156,3 +156,26 @@ async def test_a_key_or_scope_of_any_length_can_be_written(site):
     )
     [page] = await machine.pull()
     assert (list(machine.items), page.removed) == (["a"], {})
+
+
+async def test_rows_loaded_into_a_partition_with_its_triggers_off_arrive(site):
+    await site.install(PARTITIONED_ITEMS, "items")
+    machine = await loaded(site.server)
+    await site.sql(
+        """ALTER TABLE low DISABLE TRIGGER ALL; INSERT INTO low VALUES (1);
+        ALTER TABLE low ENABLE TRIGGER ALL"""
+    )
+    await machine.pull()
+    assert list(machine.items) == [1]
+
+
+async def test_dropping_a_column_that_the_options_name_only_reloads(site):
+    table = Table("items", columns=["name", "stock"], writable=["name"])
+    await site.install(f"{ITEMS}; INSERT INTO items VALUES (1, 7, 'tea')", table)
+    machine = await loaded(site.server)
+    await site.sql("ALTER TABLE items DROP name")
+    await machine.pull()
+    assert machine.items == {1: {"id": 1, "stock": 0}}
+    await site.server.install(["items"])
+    with pytest.raises(ValueError, match="has no column 'name'"):
+        await site.server.install([table])

@@ -11,9 +11,9 @@ import pytest
 
 from localsync.postgres import Postgres, Table
 from tests.cluster import Cluster
-from tests.gates import answered
+from tests.gates import answered, outcome
 from tests.postgres.support import ITEMS, blocked, insert, loaded, opened_site, session
-from tests.replication.conformance import update
+from tests.replication.conformance import Writer, update
 
 SALE = update(1, add={"stock": 1})
 BURN_IDS = "DO $$ BEGIN FOR n IN 1..200 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$"
@@ -30,6 +30,32 @@ async def machine_on(cluster, server):
     await run(cluster, ITEMS, "INSERT INTO items VALUES (1, 7)")
     await server.install([Table("items", scope="shop")])
     return await loaded(server)
+
+
+@pytest.mark.parametrize("same_writer", [True, False])
+async def test_a_crash_in_the_middle_of_a_push_passes_no_write_for_accepted(same_writer):
+    async def review(mutation):
+        if mutation is outbox[2] and not crashes:
+            crashes.append(mutation)
+            os.kill(wal_writer, signal.SIGKILL)
+            await asyncio.to_thread(lambda: (cluster.crash(), cluster.start()))
+
+    crashes = []
+    with Cluster(settings={"autovacuum": "off", "restart_after_crash": "off"}) as cluster:
+        async with Postgres(cluster.url()) as server:
+            machine = await machine_on(cluster, server)
+            cluster.execute("CHECKPOINT")
+            [(wal_writer,)] = cluster.execute(
+                "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"
+            )
+            os.kill(wal_writer, signal.SIGSTOP)
+            last = machine.write if same_writer else Writer()
+            outbox = [machine.write(SALE), machine.write(SALE), last(SALE)]
+            remote = server.scoped({"shop": 7}, review=review)
+            assert isinstance(await outcome(remote.push(outbox)), ConnectionError)
+            assert (await run(cluster))[1]["stock"] == 0
+            assert await remote.push(outbox) == [None] * 3
+            assert (await run(cluster))[1]["stock"] == 3
 
 
 async def test_a_crash_loses_no_answered_write_and_leaves_no_lost_row():

@@ -370,3 +370,59 @@ async def test_our_transactions_end_if_their_machine_vanishes(site, make_role):
     )
     await grant_as_the_manual_says(site, role)
     assert list((await loaded(await site.connect(url))).items) == [1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "name"),
+    [
+        ("name regconfig", "klingon"),
+        (
+            "name text, parsed tsquery GENERATED ALWAYS AS (to_tsquery('simple', name)) STORED",
+            "a b",
+        ),
+        ("name text CHECK (one_word(name) <> '')", "a b"),
+    ],
+)
+async def test_a_value_is_to_blame_whatever_the_code_of_its_error(site, columns, name):
+    await site.install(
+        f"""CREATE FUNCTION one_word(text) RETURNS text LANGUAGE sql
+            AS $$SELECT (SELECT unnest(string_to_array($1, ' ')))$$;
+        CREATE TABLE items (id int PRIMARY KEY, {columns})""",
+        "items",
+    )
+    machine = Machine(site.server)
+    assert await machine.code(insert(1, name=name)) == "invalid"
+    assert await machine.code(insert(1, name="english")) is None
+
+
+async def test_a_key_that_is_only_made_from_a_sequence_is_not_held_to_it(site):
+    await site.install(
+        """CREATE SEQUENCE tick;
+        CREATE TABLE items (id bigint PRIMARY KEY DEFAULT 1000000 + nextval('tick') % 1024)""",
+        "items",
+    )
+    assert await Machine(site.server).code(insert(1_000_001)) is None
+
+
+async def test_a_json_null_is_checked_like_any_other_value(site):
+    await site.install(
+        """CREATE TABLE items (id int PRIMARY KEY, data jsonb NOT NULL DEFAULT '{}');
+        INSERT INTO items VALUES (1, 'null'), (2, '"theirs"')""",
+        "items",
+    )
+    machine = Machine(site.server)
+    mine = [update(key, expect={"data": None}, data="mine") for key in (1, 2)]
+    assert [await machine.code(patch) for patch in mine] == [None, "conflict"]
+
+
+async def test_an_upload_needs_no_policy_that_shows_it(site, make_role):
+    role, url = make_role()
+    await site.install(
+        f"""{ITEMS}; ALTER TABLE items ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY only_add ON items FOR INSERT WITH CHECK (true)""",
+        Table("items", scope="shop", pull=False),
+    )
+    await grant_as_the_manual_says(site, role)
+    machine = Machine((await site.connect(url)).scoped({"shop": 7}))
+    assert [await machine.code(insert(shop, shop=shop)) for shop in (7, 8)] == [None, "forbidden"]
+    assert list(await site.sql.rows()) == [7]

@@ -33,7 +33,8 @@ SELECT wanted.schema, wanted.name, json_build_object(
                     )
                     FROM pg_class JOIN pg_sequence ON seqrelid = oid
                     WHERE oid = ANY (ARRAY(
-                        -- An identity column owns its sequence, and a default depends on one.
+                        -- An identity column owns its sequence, and a default depends on one. That
+                        -- counts only if the default is no more than its next number.
                         SELECT objid
                         FROM pg_depend
                         WHERE (refclassid, refobjid, refobjsubid, classid, deptype)
@@ -46,6 +47,11 @@ SELECT wanted.schema, wanted.name, json_build_object(
                             AND objid = (
                                 SELECT oid FROM pg_attrdef
                                 WHERE adrelid = rel.oid AND adnum = att.attnum
+                                    AND CASE WHEN adrelid = rel.oid AND adnum = att.attnum
+                                            AND att.attgenerated = ''
+                                        THEN pg_get_expr(adbin, 0)
+                                            ~ '^[(]?nextval[(].*::regclass[)]([)]::[a-z ]+)?$'
+                                    END
                             )
                     ))
                     LIMIT 1
@@ -107,7 +113,12 @@ SELECT wanted.schema, wanted.name, json_build_object(
     'trigger_states', ARRAY(
         SELECT tgenabled FROM pg_trigger WHERE tgname = ('localsync_rows_' || wanted.source)::name
     ),
-    'trigger_version', ours.version,
+    -- A partition's trigger that was disabled and enabled again is no longer enabled (A)lways.
+    'trigger_version', ours.version || ARRAY(
+        SELECT concat(oid, '.', xmin) FROM pg_trigger
+        WHERE tgname = ('localsync_rows_' || wanted.source)::name AND tgenabled <> 'A'
+        ORDER BY oid
+    )::text,
     'trigger_code', ours.code
 )
 FROM unnest($1::text[], $2::text[], $3::int4[]) AS wanted (schema, name, source)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from psycopg.sql import SQL
 
-from localsync._postgres import log, outlook, permits, push, snapshots, verdicts
+from localsync._postgres import batch, log, outlook, permits, push, snapshots, verdicts
 from localsync._postgres.stores import Store
 from tests.mutants.planting import fault
 
@@ -111,3 +111,15 @@ def blame_the_write(real, error, step):
 )
 def never_wait_for_the_disk(patch):
     patch.setattr(push, "_BEGIN", SQL("BEGIN"))
+
+
+# Exactly once
+
+
+@fault(
+    "postgres: a push goes on past what a crash undid",
+    f"{RECOVERY}::test_a_crash_in_the_middle_of_a_push_passes_no_write_for_accepted",
+    around=batch._loop,
+)
+def follow_nothing(real, access, planned, previous, seconds):
+    return real(access, planned, None, seconds)

@@ -1,3 +1,5 @@
+-- A serializable read of the log could make the backend's own transactions fail in our trigger.
+BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
 SELECT {settings};
 
 -- The sources and scopes that were logged since a snapshot, each with its newest transaction; the
@@ -42,4 +44,5 @@ SELECT
             ) AS rel
             ORDER BY source
         )
-    ))
+    ));
+COMMIT

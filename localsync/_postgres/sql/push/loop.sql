@@ -1,6 +1,7 @@
 #variable_conflict use_variable
 -- Decides mutations in order, each in a transaction of its own, and stops at the first that fails.
--- A block returns nothing, so it says where it stopped in a notice.
+-- A block returns nothing, so it says where it stopped in a notice, whose code is LS000. The error
+-- LS001 only leaves a mutation's block, to roll it back, once a step has set a verdict.
 DECLARE
     batch constant jsonb := {batch};
     give_up_at constant timestamptz := clock_timestamp() + make_interval(secs => {seconds});
@@ -16,6 +17,16 @@ DECLARE
     writer uuid;
     number int8;
 BEGIN
+    -- Commits here do not wait for the disk, so a crash since the last loop may have undone some.
+    -- Moving a mark past those would make them pass for accepted.
+    writer := {previous_writer};
+    number := {previous_number};
+    IF writer IS NOT NULL AND NOT EXISTS (
+        SELECT FROM localsync.writers AS w WHERE w.writer = writer AND w.number >= number
+    ) THEN
+        RAISE transaction_resolution_unknown USING MESSAGE = 'it restarted in the middle of a push';
+    END IF;
+
     WHILE decided < jsonb_array_length(batch) LOOP
         mutation := batch -> decided;
         writer := mutation ->> 'writer';
