@@ -30,7 +30,7 @@ def retry(engine: Engine, mutation: Mutation, *, force: bool) -> PendingWrite | 
     def body() -> Outcome:
         assert running.write is not None
         prediction = running.write.prediction
-        prediction.journal.resend = resend
+        prediction.keep_journal().resend = resend
         for patch in patches:
             state = states[patch.store]
             _lay(prediction.touch(state), state, patch)

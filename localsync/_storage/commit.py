@@ -34,7 +34,7 @@ class Commit(msgspec.Struct, frozen=True):
     lacks_rows: bool
     """Whether the batch only asks for rows, and cannot be stored as it is."""
     journals: Sequence[Journal] = ()
-    """One for each of its writes."""
+    """One for each of its writes, if the file was replicated at the request's cursor."""
     imported: Import | None = None
 
 
@@ -92,6 +92,10 @@ def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) 
 def is_stale(news: News, name: str, store: StoreCommit) -> bool:
     if store.definition is not None and news.catalog is not None:
         return True  # someone else may have just made the store, with another key
+    if news.summary is not None and name in news.summary.merges:
+        known = news.request.summary
+        if known is None or name not in known.merges:
+            return True  # it has just become replicated, and its writes kept no journal
     heard = news.stores.get(name)
     if heard is None:
         return False

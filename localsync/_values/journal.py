@@ -1,4 +1,4 @@
-"""What one run of a write did, call by call. Patches are made from it, if a store is replicated."""
+"""What one run of a write did to replicated stores, call by call. Patches are made from it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
@@ -47,9 +47,9 @@ class Journal(msgspec.Struct):
             return False
         return self.calls[0].verb in _READ_NOTHING
 
-    def clear(self) -> None:
-        self.calls.clear()
-        self.resend = None
+
+NO_JOURNAL = Journal()
+"""That of every run which needs none. It stays empty."""
 
 
 def encode_meta(meta: object) -> bytes | None:

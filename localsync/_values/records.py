@@ -118,7 +118,7 @@ class RowCodec:
         self.key = key
         self.schema = None if schema is None else Schema(schema)
         self.is_replicated = False
-        """As far as the connection knows. Storage has the last word."""
+        """As of the connection's cursor. A write that ran before it was set runs again."""
 
     @property
     def has_textual_fields(self) -> bool:

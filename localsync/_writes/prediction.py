@@ -11,7 +11,7 @@ from localsync._operations.store import Outcome, no_result
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._values.editing import is_only_reordered
-from localsync._values.journal import Journal
+from localsync._values.journal import NO_JOURNAL, Journal
 from localsync._writes.touch import Touch
 
 Work: TypeAlias = Callable[..., Outcome]
@@ -20,6 +20,7 @@ Work: TypeAlias = Callable[..., Outcome]
 
 class Prediction:
     __slots__ = (
+        "_is_transaction",
         "_order",
         "blind",
         "error",
@@ -34,7 +35,7 @@ class Prediction:
         self._order = order
         self.run_number = run_number
         self.touches: dict[CollectionState, Touch] = {}
-        self.journal = Journal()
+        self.journal = NO_JOURNAL
         self.blind = False
         self.outcome: Outcome = no_result
         self.error: BaseException | None = None
@@ -44,7 +45,7 @@ class Prediction:
     # While it runs
 
     def run(self, work: Work, owner: CollectionState | None) -> None:
-        self.journal.is_transaction = owner is None
+        self._is_transaction = owner is None
         try:
             self.outcome = work() if owner is None else work(self.touch(owner))
         except BaseException as error:
@@ -63,12 +64,17 @@ class Prediction:
             # A collection that is closing takes no new write, and waits for the reruns of the old.
             if state.close_calls and (self.run_number == 0 or state.status.phase == "closed"):
                 raise state.why_closed()
-            touch = Touch(state.rows, self._order, self.run_number, self.journal)
-            self.touches[state] = touch
+            journal = self.keep_journal() if state.codec.is_replicated else None
+            touch = self.touches[state] = Touch(state.rows, self._order, self.run_number, journal)
             if state.status.phase == "idle":
                 with touch.changing_state():
                     state.start()
         return touch
+
+    def keep_journal(self) -> Journal:
+        if self.journal is NO_JOURNAL:
+            self.journal = Journal(is_transaction=self._is_transaction)
+        return self.journal
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -148,6 +154,6 @@ class Prediction:
         return needs
 
     def _discard_writes(self) -> None:
-        self.journal.clear()
+        self.journal = NO_JOURNAL
         for touch in self.touches.values():
             touch.discard_writes()

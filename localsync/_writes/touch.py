@@ -40,8 +40,8 @@ class Touch:
         "writes",
     )
 
-    def __init__(self, rows: CollectionRows, order: int, run: int, journal: Journal) -> None:
-        """The run's other touches share the journal."""
+    def __init__(self, rows: CollectionRows, order: int, run: int, journal: Journal | None) -> None:
+        """It has the run's journal if its store is replicated."""
         self._rows = rows
         self._journal = journal
         self._key_fields = rows.view.codec.key
@@ -99,17 +99,21 @@ class Touch:
         return self.scan().records
 
     def write(self, verb: Verb, changes: Changes) -> None:
+        journal = self._journal
+        if journal is None:
+            self.change(changes)
+            return
         codec = self._rows.view.codec
-        if codec.is_replicated and codec.schema is not None and verb != "retry":
-            changes = {key: self._spared(verb, key, new) for key, new in changes.items()}
+        if codec.schema is not None and verb != "retry":
+            whole = verb == "put" and not journal.is_transaction
+            changes = {key: self._spared(key, new, whole) for key, new in changes.items()}
         self.change(changes)
-        self._journal.calls.append(Call(codec.store, verb, changes, self.reads))
+        journal.calls.append(Call(codec.store, verb, changes, self.reads))
 
-    def _spared(self, verb: Verb, key: Key, new: Record | None) -> Record | None:
+    def _spared(self, key: Key, new: Record | None, whole: bool) -> Record | None:
         old = self.read(key, guess=True)
         if old is None or new is None:
             return new
-        whole = verb == "put" and not self._journal.is_transaction
         return spared(self._rows.view.codec, key, old, new, whole=whole)
 
     def change(self, changes: Changes) -> None:
@@ -159,7 +163,8 @@ class Touch:
         A row that memory lacks is given the benefit of the doubt, as storage checks it.
         """
         rows = self._rows
-        if self._key_fields is not rows.view.codec.key:
+        codec = rows.view.codec
+        if self._key_fields is not codec.key or (codec.is_replicated and self._journal is None):
             return False
         if self._base == fingerprint:
             return True

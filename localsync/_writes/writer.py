@@ -194,7 +194,7 @@ class Writer:
 def _with_meta(body: Callable[[], Outcome], meta: bytes) -> Callable[[], Outcome]:
     def run() -> Outcome:
         assert running.write is not None
-        running.write.prediction.journal.meta = meta
+        running.write.prediction.keep_journal().meta = meta
         return body()
 
     return run

@@ -27,16 +27,31 @@ async def test_a_connection_that_never_replicates_queues_its_writes(fleet):
     assert len({mutation.writer for mutation in till.wire.sent}) == 2
 
 
-async def test_so_does_one_that_has_not_heard_that_the_store_is_replicated(fleet):
+@pytest.mark.parametrize("first", ["the first store", "a further store"])
+async def test_so_does_one_that_has_not_heard_that_the_store_is_replicated(fleet, mode, first):
+    async with gated() as (db, gates, _):
+        todos = await db.collection("todos", mode=mode)
+        if first == "a further store":
+            await (await db.replicate(fleet.server, [db.collection("notes")])).close()
+        gates.hold("catch-up")
+        till = await fleet.start()
+        await asyncio.gather(todos.insert({"id": 1}), todos.update(1, {"n": 1}))
+        await till.sync()
+    assert fleet.server.rows == {"todos": {1: {"id": 1, "n": 1}}}
+
+
+@pytest.mark.parametrize("in_a_transaction", [False, True])
+async def test_such_a_connection_cannot_clear_it_either(fleet, in_a_transaction):
+    await seed()
     async with gated() as (db, gates, _):
         todos = await db.collection("todos")
         gates.hold("catch-up")
         till = await fleet.start()
+        clearing = db.transaction(todos.clear) if in_a_transaction else todos.clear()
         with pytest.raises(ValueError, match="'todos' is replicated, so it cannot be cleared"):
-            await todos.clear()
-        await todos.insert({"id": 1})
+            await clearing
         await till.sync()
-    assert fleet.server.rows == {"todos": {1: {"id": 1}}}
+    assert dict(till.todos) == fleet.server.rows["todos"] == {1: {"id": 1}}
 
 
 async def test_writes_that_share_a_commit_are_mutations_of_their_own_in_its_order(fleet):

@@ -126,6 +126,8 @@ class Committer:
             for state, effect in batch.effects.items()
         }
         request = self._position.request(flight.needs, again=again)
+        if request.summary is None:
+            return Commit(request, stores, batch.lacks_rows)
         journals = [write.prediction.journal for write in batch.writes]
         return Commit(request, stores, batch.lacks_rows, journals)
 

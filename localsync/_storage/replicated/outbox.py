@@ -105,14 +105,12 @@ class Outbox:
         self._flush()
 
     def _queue(self, journal: Journal) -> Ticket | None:
-        is_concerned = False
         for call in journal.calls:
-            is_concerned |= call.store in self._merges
             if call.verb == "replace":
                 self.check_replaceable(call.store)
         if journal.resend is not None:
             patches = self._take_rejected(journal)
-        elif is_concerned:
+        elif journal.calls:
             patches = patches_of(journal, self._merges, self._inserted)
         else:
             return None

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import msgspec
+
 from localsync._replication import leader, member
 from localsync._replication.line import Failure, Line
 from localsync._replication.schedule import Schedule
+from localsync._storage import commit
 from localsync._storage.replicated import incoming, parts, rejections, settling
 from localsync._storage.replicated.outbox import Author
 from localsync._storage.upkeep import Upkeep
@@ -19,16 +22,12 @@ LEADER = "tests/replication/test_leader.py"
 
 
 @fault(
-    "a connection that was open before replication began does not queue its writes",
-    f"{OUTBOX}::test_a_connection_that_never_replicates_queues_its_writes",
-    around=Upkeep.mend,
+    "a connection that has not heard of replication does not queue its writes",
+    f"{OUTBOX}::test_so_does_one_that_has_not_heard_that_the_store_is_replicated",
+    around=commit.is_stale,
 )
-def keep_the_first_author(real, upkeep, sql):
-    had_none = upkeep._whole_at is not None and upkeep.author is None
-    mended = real(upkeep, sql)
-    if had_none:
-        upkeep.author = None
-    return mended
+def overlook_replication(real, news, name, store):
+    return real(msgspec.structs.replace(news, summary=None), name, store)
 
 
 @fault(
