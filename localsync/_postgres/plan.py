@@ -161,8 +161,8 @@ class _Row:
             raise Refused(refuse(self.patch, "invalid", problem, [column.name]))
 
     def _check_scope(self, values: Mapping[str, Any]) -> None:
-        """The server checks this too, after defaults and triggers, but also after constraints,
-        whose errors would tell of the other scope's rows."""
+        """The server checks this too, but for an upload. It does so after defaults and triggers,
+        and also after constraints, whose errors would tell of the other scope's rows."""
         scope = self._store.scope
         if scope is None or scope.name not in values:
             return

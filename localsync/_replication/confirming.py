@@ -7,6 +7,7 @@ from localsync._errors import RejectedError, StorageError
 from localsync._replication.member import Member
 from localsync._state.backend import Needs
 from localsync._storage.replicated import fates
+from localsync._storage.replicated.outbox import Queued
 from localsync._storage.replicated.summary import Summary
 from localsync._writes.pending import PendingWrite
 
@@ -18,7 +19,7 @@ async def confirm(backend: SqliteBackend, member: Member, write: PendingWrite) -
     if ticket is None:
         _check_sent_nothing(write)
         return
-    if ticket.is_queued:
+    if isinstance(ticket, Queued):
         look = partial(fates.of_mutation, ticket=ticket)
         await member.until(partial(_has_settled, ticket.number, ticket.author.origin))
     else:
@@ -39,8 +40,8 @@ async def confirm(backend: SqliteBackend, member: Member, write: PendingWrite) -
         raise RejectedError(f"the server rejected the write ({code}): {message}", fate.rejection)
     if fate.is_lost:
         raise StorageError(
-            "another tool has restored the database since this write, so it is not known whether "
-            "the server has it; sync(), and look at the rows"
+            "another tool may have restored the database since this write, so it is not known "
+            "whether the server has it; sync(), and look at the rows"
         )
 
 

@@ -16,6 +16,7 @@ from localsync._state.publisher import Publisher
 from localsync._state.rows import CollectionRows
 from localsync._state.status import CollectionStatus, Event
 from localsync._state.threads import between_events
+from localsync._storage.replicated.summary import Summary
 from localsync._values.keys import Key
 from localsync._values.records import Record, RowCodec
 
@@ -53,6 +54,8 @@ class CollectionState:
         self.rows = CollectionRows(codec, closure, self.audience, publisher, on_demand=on_demand)
         self.readable = False
         """Whether reads with no await work. Once they do, they do in any status."""
+        self.replication: Summary | None = None
+        """As of the rows that it shows, if its store is replicated."""
         self.close_calls = 0
         """How many calls of `close` have begun, less those that were given up."""
         self.loader: asyncio.Task[None] | None = None

@@ -22,6 +22,7 @@ from localsync._values.plain import Plain, storable
 from localsync._values.records import Damaged, Record, Row, RowCodec
 from localsync._values.roundtrip import Copy, copy_of, expectation, round_trip
 from localsync._values.schemas import Schema
+from localsync._values.sparing import spared
 from localsync._values.unknown import keep_unknown
 
 
@@ -150,9 +151,12 @@ def _edited_record(
 
     after, text = round_trip(schema, given, check, by_name=True, finish=with_unknown)
     # The text alone also differs where fields were only reordered, or defaults filled in.
-    if text != record.text and any_field_changed(before.fields, after):
+    if text == record.text or not any_field_changed(before.fields, after):
+        return None
+    if not codec.is_replicated:
         return Record(text)
-    return None
+    new = spared(codec, key, record, Record(text), before.fields, after)
+    return None if new is record else new
 
 
 def _as_text(copy: Copy) -> Copy:

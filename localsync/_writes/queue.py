@@ -20,6 +20,7 @@ from localsync._state.closure import Closure
 from localsync._state.collection import AnyHandler, CollectionState
 from localsync._state.overlay import TOP
 from localsync._state.publisher import Publisher
+from localsync._storage.replicated.outbox import NothingSent
 from localsync._values.keys import Key
 from localsync._values.records import Record
 from localsync._writes.batch import Batch, next_to_share_a_commit
@@ -116,6 +117,7 @@ class WriteQueue:
         elif write.handler_error is not None:
             self.withdraw([write], _as_failure(write.handler_error))
         elif write.review is None:
+            write.ticket = _nothing_sent(write)
             self.withdraw([write], write.prediction.error)
         elif self.stores_writes:
             self.approve(write)
@@ -265,6 +267,15 @@ class WriteQueue:
         for write in writes:
             for state, touch in write.prediction.touches.items():
                 state.rows.salvage(touch, stored=write.error is None)
+
+
+def _nothing_sent(write: PendingWrite) -> NothingSent | None:
+    """For a write that changes nothing, and so never reaches storage, which gives other tickets."""
+    for state in write.prediction.touches:
+        if state.replication is not None:
+            now = state.replication
+            return NothingSent(now.origin, now.settled, now.last)
+    return None
 
 
 def _cancel_handler(write: PendingWrite) -> None:

@@ -14,7 +14,7 @@ from localsync._state.rows import CollectionRows
 from localsync._values.journal import Call, Journal, Verb
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
-from localsync._values.sparing import spared
+from localsync._values.sparing import spared_in_put
 
 # A function that reads a new random key each time would be blind for ever. After this many runs
 # its guesses count, and it commits as soon as they are right.
@@ -104,8 +104,8 @@ class Touch:
             self.change(changes)
             return
         codec = self._rows.view.codec
-        if codec.schema is not None and verb != "retry":
-            whole = verb == "put" and not journal.is_transaction
+        if codec.schema is not None and verb == "put":  # an edit has spared its own
+            whole = not journal.is_transaction
             changes = {key: self._spared(key, new, whole) for key, new in changes.items()}
         self.change(changes)
         journal.calls.append(Call(codec.store, verb, changes, self.reads))
@@ -114,7 +114,7 @@ class Touch:
         old = self.read(key, guess=True)
         if old is None or new is None:
             return new
-        return spared(self._rows.view.codec, key, old, new, whole=whole)
+        return spared_in_put(self._rows.view.codec, key, old, new, whole=whole)
 
     def change(self, changes: Changes) -> None:
         """Set rows, with no call to show for it."""

@@ -356,3 +356,13 @@ async def test_settings_are_set_for_each_mutation_and_cause_no_reload(site, mach
     await machine.push(*(machine.write(insert(key, shop=7)) for key in (10, 11)))
     assert await machine.reloaded() == set()
     assert [machine.items[key]["name"] for key in (10, 11)] == [user, user]
+
+
+@pytest.mark.parametrize("pull", [True, False])
+async def test_a_difference_cannot_put_a_row_in_another_scope(site, pull):
+    await site.install(ITEMS, Table("items", scope="shop", pull=pull))
+    machine = Machine(site.server.scoped({"shop": 7}))
+    for fields in ({"id": 1}, {"id": 1, "shop": 7}):
+        patch = Patch(store="items", key=1, kind="insert", set=fields, add={"shop": 8})
+        assert await machine.code(patch) is not None
+    assert await site.sql.rows() == {}

@@ -188,13 +188,14 @@ async def test_and_one_that_a_tool_restores_under_the_running_program(fleet, cou
 
 async def test_a_write_that_such_a_restore_wiped_out_is_not_confirmed(counter, tmp_path):
     plain_copy(counter.db.path, tmp_path / "backup")
-    write = counter.notes.put({"id": 1})
-    await write
+    write, repeat = counter.notes.put({"id": 1}), counter.notes.put({"id": 1})
+    await repeat
     plain_copy(tmp_path / "backup", counter.db.path)
     await add_one(counter)
     await counter.sync()
-    with pytest.raises(localsync.StorageError, match="not known whether the server has it"):
-        await counter.replication.confirm(write)
+    for each in (write, repeat):
+        with pytest.raises(localsync.StorageError, match="not known whether the server has it"):
+            await counter.replication.confirm(each)
 
 
 @pytest.mark.parametrize("when", ["before", "after"])

@@ -1,10 +1,12 @@
 """What each kind of write sends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal, localcontext
-from uuid import UUID
+from uuid import UUID, uuid4
 
+import msgspec
+import pydantic
 import pytest
 
 import localsync
@@ -33,8 +35,8 @@ async def till(fleet, mode):
     return machine
 
 
-def bump(field, step=1):
-    return lambda row: row.update({field: row[field] + step})
+def bump(name, step=1):
+    return lambda row: row.update({name: row[name] + step})
 
 
 WRITES = {
@@ -239,17 +241,17 @@ SERVERS_ITEM = {"id": 1, "name": "a", "price": Decimal("1.50"), "due": "2025-03-
 
 
 @pytest.mark.parametrize(
-    ("field", "value"), [("price", 2.5), ("due", date(2026, 1, 1)), ("note", "mine")]
+    ("name", "value"), [("price", 2.5), ("due", date(2026, 1, 1)), ("note", "mine")]
 )
-async def test_nor_does_a_typed_row_conflict_with_itself(fleet, mode, field, value):
+async def test_nor_does_a_typed_row_conflict_with_itself(fleet, mode, name, value):
     fleet.server.put("todos", SERVERS_ITEM)
     till = await fleet.start(options={"schema": Item, "mode": mode})
     till.go_offline()
     await till.todos.update(1, {"name": "b"})
-    await till.todos.update(1, lambda item: setattr(item, field, value))
+    await till.todos.update(1, lambda item: setattr(item, name, value))
     await till.sync()
     assert await till.codes() == []
-    assert fleet.server.rows["todos"][1] == SERVERS_ITEM | {"name": "b", field: value}
+    assert fleet.server.rows["todos"][1] == SERVERS_ITEM | {"name": "b", name: value}
 
 
 async def test_putting_a_typed_row_back_as_it_was_changes_nothing(fleet):
@@ -262,21 +264,53 @@ async def test_putting_a_typed_row_back_as_it_was_changes_nothing(fleet):
     assert (await till.unsent_patches(), raw(till.db.path, "SELECT * FROM todos")) == ([], stored)
 
 
-async def test_a_field_that_is_derived_when_absent_is_stored_once_that_would_change_it(fleet):
-    @dataclass
-    class Page:
-        id: int
-        title: str
-        slug: str = ""
+@dataclass
+class AsDataclass:
+    id: int
+    name: str
+    cost: float
+    price: float = 0
+    token: UUID = field(default_factory=uuid4)
+    slug: str = ""
 
-        def __post_init__(self):
-            self.slug = self.slug or self.title
+    def __post_init__(self):
+        self.slug = self.slug or self.name
 
-    fleet.server.put("todos", {"id": 1, "title": "old"})
-    till = await fleet.start(options={"schema": Page})
-    assert await till.todos.update(1, {"title": "new"}) == Page(1, "new", "old")
-    await till.sync()
-    assert till.todos[1] == Page(1, "new", "old")
+
+class AsStruct(msgspec.Struct):
+    id: int
+    name: str
+    cost: float
+    price: float = 0
+    token: UUID = msgspec.field(default_factory=uuid4)
+    slug: str = ""
+
+    def __post_init__(self):
+        self.slug = self.slug or self.name
+
+
+class AsModel(pydantic.BaseModel):
+    id: int
+    name: str
+    cost: float
+    price: float = 0
+    token: UUID = pydantic.Field(default_factory=uuid4)
+    slug: str = ""
+
+    def model_post_init(self, context):
+        self.slug = self.slug or self.name
+
+
+@pytest.mark.parametrize("schema", [AsDataclass, AsStruct, AsModel])
+@pytest.mark.parametrize("edit", [{"name": "new"}, lambda row: setattr(row, "name", "new")])
+async def test_a_typed_update_sends_no_default_or_conversion_of_any_kind(fleet, schema, edit):
+    fleet.server.put("todos", {"id": 1, "name": "old", "cost": 2, "unknown": 1})
+    till = await fleet.start(options={"schema": schema})
+    till.go_offline()
+    await till.todos.update(1, {"name": "old"})
+    await till.todos.update(1, edit)
+    [[sent]] = await till.unsent_patches()
+    assert sent.set == {"name": "new", "slug": "old"}
 
 
 async def test_a_mutation_has_its_time_version_and_a_copy_of_its_meta(fleet):

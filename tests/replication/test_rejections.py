@@ -241,8 +241,12 @@ async def test_unless_the_server_had_it_already(fleet, till):
     assert (await till.codes(), fleet.server.rows["todos"][1]["text"]) == ([], "milk!")
 
 
+@pytest.mark.parametrize("handler", [None, approve])
 @pytest.mark.parametrize("refused", [None, "done", "text"])
-async def test_a_write_that_repeats_an_undecided_one_shares_its_outcome(fleet, till, refused):
+async def test_a_write_that_repeats_an_undecided_one_shares_its_outcome(fleet, refused, handler):
+    fleet.server.put("todos", ROW)
+    till = await fleet.start(options={"on_write": handler})
+    till.go_offline()
     fleet.refuses = lambda mutation: refused in mutation.patches[0].set
     till.todos.update(1, {"done": True})
     till.todos.update(1, {"note": "later"})
@@ -254,6 +258,9 @@ async def test_a_write_that_repeats_an_undecided_one_shares_its_outcome(fleet, t
     assert not confirming.done()
     await till.sync()
     assert isinstance(await answered(confirming), localsync.RejectedError) == (refused == "done")
+    for rejection in await till.replication.rejections():
+        await till.replication.dismiss(rejection)
+    assert (await outcome(till.replication.confirm(again)) is None) == (refused != "done")
 
 
 async def test_misuse_is_refused_with_its_cause(fleet, till, rejection):

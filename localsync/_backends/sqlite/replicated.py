@@ -26,3 +26,4 @@ class KnownReplication:
     def mark(self, state: CollectionState) -> None:
         """Tell a collection whether its store is replicated."""
         state.codec.is_replicated = self.summary is not None and state.name in self.summary.merges
+        state.replication = self.summary if state.codec.is_replicated else None

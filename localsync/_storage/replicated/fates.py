@@ -6,7 +6,7 @@ from collections.abc import Collection
 import msgspec
 
 from localsync._storage.replicated import rejections, summary, unsent
-from localsync._storage.replicated.outbox import Ticket
+from localsync._storage.replicated.outbox import NothingSent, Queued
 from localsync._storage.replicated.rejections import Rejection
 from localsync._values.keys import from_column, to_column
 from localsync._values.patching import RowId
@@ -22,10 +22,10 @@ class Fate(msgspec.Struct):
     """The number of a mutation that has to be settled first."""
     rejection: Rejection | None = None
     is_lost: bool = False
-    """A restore has taken away all trace of it."""
+    """A restore may have taken it away."""
 
 
-def of_mutation(sql: sqlite3.Connection, ticket: Ticket) -> Fate:
+def of_mutation(sql: sqlite3.Connection, ticket: Queued) -> Fate:
     now = summary.read_if_any(sql)
     if now is None:
         return Fate(0, 0, is_lost=True)
@@ -40,7 +40,7 @@ def of_mutation(sql: sqlite3.Connection, ticket: Ticket) -> Fate:
     return fate
 
 
-def of_rows(sql: sqlite3.Connection, ticket: Ticket, rows: Collection[RowId]) -> Fate:
+def of_rows(sql: sqlite3.Connection, ticket: NothingSent, rows: Collection[RowId]) -> Fate:
     """For a write that sent nothing, as its rows were so already.
 
     They may have been so only by writes that were undecided, as after a double click. It then
@@ -50,9 +50,12 @@ def of_rows(sql: sqlite3.Connection, ticket: Ticket, rows: Collection[RowId]) ->
     if now is None:
         return Fate(0, 0, is_lost=True)
     fate = Fate(now.origin, now.settled)
+    if now.origin != ticket.origin:
+        fate.is_lost = ticket.last > ticket.settled
+        return fate
     query = "SELECT max(number) FROM _localsync_patches WHERE store = ? AND key = ? AND number <= ?"
     for store, key in rows:
-        [(number,)] = sql.execute(query, [store, to_column(key), ticket.number])
+        [(number,)] = sql.execute(query, [store, to_column(key), ticket.last])
         if number is not None:
             fate.waits_for = max(number, fate.waits_for or 0)
     if fate.waits_for is None:
@@ -61,16 +64,15 @@ def of_rows(sql: sqlite3.Connection, ticket: Ticket, rows: Collection[RowId]) ->
 
 
 def _first_rejection(
-    sql: sqlite3.Connection, ticket: Ticket, rows: Collection[RowId]
+    sql: sqlite3.Connection, ticket: NothingSent, rows: Collection[RowId]
 ) -> Rejection | None:
-    """One that is no longer kept does not tell its rows, so it counts."""
     found = sql.execute(
         """SELECT writer, number, store, key
-        FROM _localsync_rejections LEFT JOIN _localsync_rejected_patches USING (number)
+        FROM _localsync_rejections JOIN _localsync_rejected_patches USING (number)
         WHERE number > ? AND number <= ? ORDER BY number""",
-        [ticket.settled, ticket.number],
+        [ticket.settled, ticket.last],
     )
     for writer, number, store, column in found.fetchall():
-        if store is None or (store, from_column(column)) in rows:
+        if (store, from_column(column)) in rows:
             return rejections.find(sql, writer, number)
     return None

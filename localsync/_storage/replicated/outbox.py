@@ -4,7 +4,7 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -40,15 +40,21 @@ class Author(msgspec.Struct, frozen=True):
     writer: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
 
 
-class Ticket(msgspec.Struct, frozen=True):
-    """Where a write to a replicated store went."""
-
+class Queued(msgspec.Struct, frozen=True):
     author: Author
     number: int
-    """Its mutation's; or if it had nothing to send, that of the last one before it."""
-    is_queued: bool
+
+
+class NothingSent(msgspec.Struct, frozen=True):
+    """Its rows were so already, with the mutations after `settled` and up to `last` on top."""
+
+    origin: int
     settled: int
-    """As in the summary then."""
+    last: int
+
+
+Ticket: TypeAlias = Queued | NothingSent
+"""What became of a write to a replicated store, as far as this machine goes."""
 
 
 class Outbox:
@@ -114,10 +120,11 @@ class Outbox:
             patches = patches_of(journal, self._merges, self._inserted)
         else:
             return None
-        if patches:
-            self._begin_mutation(journal)
-            self._add_patches(journal, patches)
-        return Ticket(self._author, self._last, bool(patches), self._before.settled)
+        if not patches:
+            return NothingSent(self._author.origin, self._before.settled, self._last)
+        self._begin_mutation(journal)
+        self._add_patches(journal, patches)
+        return Queued(self._author, self._last)
 
     def _take_rejected(self, journal: Journal) -> Sequence[PackedPatch]:
         resend = journal.resend

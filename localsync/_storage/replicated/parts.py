@@ -52,7 +52,7 @@ _STATEMENTS = [
     # The pages of a pull that is not finished. A NULL `value` is a removal.
     """CREATE TABLE _localsync_incoming (
   store TEXT, key, value BLOB, PRIMARY KEY (store, key)) WITHOUT ROWID""",
-    # One that was retried or dismissed is no longer `kept`, and has lost its data. The rest of it
+    # One that was retried or dismissed is no longer `kept`, and has lost its values. The rest of it
     # stays, or its write would pass for accepted.
     f"""CREATE TABLE _localsync_rejections (
   {_MUTATION}, rejected_at REAL, refusal BLOB, kept INTEGER DEFAULT 1)""",

@@ -17,7 +17,7 @@ from localsync._values.patching import RowId
 
 _LONGEST_MESSAGE = 10_000
 
-_READ = f"SELECT rejected_at, refusal, {parts.MUTATION_COLUMNS} FROM _localsync_rejections"
+_READ = f"SELECT kept, rejected_at, refusal, {parts.MUTATION_COLUMNS} FROM _localsync_rejections"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +103,11 @@ def let_go(sql: sqlite3.Connection, writer: str, number: int) -> bool:
         "UPDATE _localsync_rejections SET kept = 0, meta = NULL, refusal = ? WHERE number = ?",
         [pack_refusal(refusal), number],
     )
-    sql.execute("DELETE FROM _localsync_rejected_patches WHERE number = ?", [number])
+    sql.execute(
+        """UPDATE _localsync_rejected_patches
+        SET sets = NULL, adds = NULL, expects = NULL, shown = NULL WHERE number = ?""",
+        [number],
+    )
     summary.change(sql, rejected=summary.read(sql).rejected - 1)
     return True
 
@@ -126,12 +130,12 @@ def find(sql: sqlite3.Connection, writer: str, number: int) -> Rejection | None:
 
 
 def _rejection_from(sql: sqlite3.Connection, columns: Sequence[Any]) -> Rejection:
-    rejected_at, refusal, *head = columns
+    is_kept, rejected_at, refusal, *head = columns
     query = f"""SELECT shown, {parts.PATCH_COLUMNS} FROM _localsync_rejected_patches
-        WHERE number = ? ORDER BY place"""
+        WHERE number = ? AND ? ORDER BY place"""
     patches = []
     rows: dict[str, dict[Any, dict[str, Any]]] = {}
-    for shown, *patch_columns in sql.execute(query, [head[0]]):
+    for shown, *patch_columns in sql.execute(query, [head[0], is_kept]):
         patch = patch_from(patch_columns)
         patches.append(patch)
         if shown is not None:

@@ -65,7 +65,7 @@ def check_nothing(real, row):
     "::test_a_typed_update_does_not_send_the_defaults_that_it_fills_in",
     around=sparing.spared,
 )
-def spare_nothing(real, codec, key, old, new, *, whole):
+def spare_nothing(real, codec, key, old, new, before, after):
     return new
 
 
