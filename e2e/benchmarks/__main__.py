@@ -97,19 +97,21 @@ def expanded(names):
 
 
 def beside_peers(names, rounds, publish):
-    comparisons = {}
+    local, replicated = {}, {}
     for name in names:
         print(f"measuring {name}", file=sys.stderr)
         workload = WORKLOADS[name]
+        comparisons = replicated if workload in REPLICATION else local
         for _ in range(rounds or REPLICATION.get(workload, ROUNDS_BESIDE_PEERS)):
             for figure in workload():
                 comparisons.setdefault((figure.workload, figure.peer), []).append(figure)
-    table = report.table(comparisons.values())
-    print(f"{VERSIONS}\n\n{table}")
+    print(f"{VERSIONS}\n\n{report.table((local | replicated).values())}")
     if publish:
         page = DOCS / "performance.md"
-        page.write_text(re.sub(r"(?m)^\| Workload .*(\n\|.*)*", table, page.read_text(), count=1))
-        (DOCS / "performance.svg").write_text(report.chart(comparisons.values()))
+        tables = iter([report.table(local.values()), report.table(replicated.values())])
+        old_table = r"(?m)^\| Workload \| localsync \|.*(\n\|.*)*"
+        page.write_text(re.sub(old_table, lambda _: next(tables), page.read_text()))
+        (DOCS / "performance.svg").write_text(report.chart(local.values()))
 
 
 def against_commit(commit, names, rounds):
