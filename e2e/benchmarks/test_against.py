@@ -1,5 +1,6 @@
 """The comparison of two builds: that it runs the right ones, in turn, and judges the right way."""
 
+import gc
 from functools import partial
 
 import pytest
@@ -7,6 +8,14 @@ import pytest
 from e2e.benchmarks.against import Row, side_by_side
 from e2e.benchmarks.measure import alone, spans, together
 from e2e.benchmarks.turns import in_blocks
+
+
+@pytest.fixture(autouse=True)
+def no_semaphores_left():
+    """An error's traceback keeps them in a cycle. Freeing one writes to a pipe, and in a later test
+    that would count as a blocking call of whatever the collector interrupted."""
+    yield
+    gc.collect()
 
 
 @pytest.fixture
