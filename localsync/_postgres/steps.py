@@ -119,8 +119,8 @@ class _Writer:
         given = self._key | self._fields | self._added
         columns = [column for column in given if not column.is_generated]
         checks = [self._check_sequence(column, part) for column, part in self._key.items()]
-        parts = self._parts
-        if not self._store.entry.pull and self._store.scope in self._key | self._fields:
+        parts, scope = self._parts, self._store.scope
+        if not self._store.entry.pull and scope in columns and scope not in self._added:
             # The plan has checked that value, and a policy may not let the row be read back.
             parts = parts | {"in_scope": SQL("true")}
         return SQL("").join(checks) + _INSERT.format(

@@ -366,3 +366,21 @@ async def test_a_difference_cannot_put_a_row_in_another_scope(site, pull):
         patch = Patch(store="items", key=1, kind="insert", set=fields, add={"shop": 8})
         assert await machine.code(patch) is not None
     assert await site.sql.rows() == {}
+
+
+@pytest.mark.parametrize("pull", [True, False])
+@pytest.mark.parametrize("key", ["id", "shop, id"])
+async def test_nor_can_a_generated_scope(site, pull, key):
+    table = f"""CREATE TABLE items (
+        id int, till int, shop int GENERATED ALWAYS AS (till / 100) STORED, PRIMARY KEY ({key})
+    )"""
+    await site.install(table, Table("items", scope="shop", pull=pull))
+    machine = Machine(site.server.scoped({"shop": 7}))
+
+    async def code_for(till):
+        fields = {"id": till, "shop": 7, "till": till}
+        row_key = till if key == "id" else (7, till)
+        return await machine.code(Patch(store="items", key=row_key, kind="insert", set=fields))
+
+    assert [await code_for(801), await code_for(701)] == ["forbidden", None]
+    assert list(await site.sql.rows()) == [701]
