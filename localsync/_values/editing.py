@@ -22,7 +22,7 @@ from localsync._values.plain import Plain, storable
 from localsync._values.records import Damaged, Record, Row, RowCodec
 from localsync._values.roundtrip import Copy, copy_of, expectation, round_trip
 from localsync._values.schemas import Schema
-from localsync._values.sparing import spared
+from localsync._values.sparing import spared_in_update
 from localsync._values.unknown import keep_unknown
 
 
@@ -155,7 +155,7 @@ def _edited_record(
         return None
     if not codec.is_replicated:
         return Record(text)
-    new = spared(codec, key, record, Record(text), before.fields, after)
+    new = spared_in_update(codec, key, record, Record(text), before.fields, after)
     return None if new is record else new
 
 

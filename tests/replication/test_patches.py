@@ -1,6 +1,6 @@
 """What each kind of write sends."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal, localcontext
 from uuid import UUID, uuid4
@@ -311,6 +311,76 @@ async def test_a_typed_update_sends_no_default_or_conversion_of_any_kind(fleet, 
     await till.todos.update(1, edit)
     [[sent]] = await till.unsent_patches()
     assert sent.set == {"name": "new", "slug": "old"}
+
+
+@dataclass
+class Nested:
+    theme: str
+    discount: float = 0
+
+
+def typed_as(kind, annotation, default):
+    """A class of the fields `id`, `name` and `extra`, and the last has this type and default."""
+    fields = [("id", int), ("name", str), ("extra", annotation, default)]
+    if kind == "pydantic":
+        return pydantic.create_model("Row", id=int, name=str, extra=(annotation, default))
+    return {"dataclass": make_dataclass, "struct": msgspec.defstruct}[kind]("Row", fields)
+
+
+KINDS = ["dataclass", "struct", "pydantic"]
+# A type, a default, and what the server has. Each default changes when it is validated.
+UNVALIDATED = {
+    "number": (float, 0, {}),
+    "tuple": (list[str], (), {}),
+    "date": (date, "2030-01-01", {}),
+    "decimal": (Decimal, 0.2, {}),
+    "nested": (Nested | None, None, {"extra": {"theme": "light"}}),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("case", UNVALIDATED)
+async def test_nor_does_any_write_send_a_default_that_validation_changes(fleet, kind, case):
+    annotation, default, stored = UNVALIDATED[case]
+    fleet.server.put("todos", {"id": 1, "name": "a", **stored})
+    till = await fleet.start(options={"schema": typed_as(kind, annotation, default)})
+    till.go_offline()
+    todos = till.todos
+
+    def put_renamed():
+        row = todos[1]
+        row.name = "d"
+        todos.put(row)
+
+    await todos.put(todos[1])
+    await todos.update(1, {"name": "a"})
+    await todos.update(1, {"name": "b"})
+    await todos.update(1, lambda row: setattr(row, "name", "c"))
+    await till.db.transaction(put_renamed)
+    sent = [each.set for [each] in await till.unsent_patches()]
+    assert sent == [{"name": "b"}, {"name": "c"}, {"name": "d"}]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("annotation", "default", "value"),
+    [(int | bool, 0, False), (Decimal, Decimal("0"), Decimal("0.00"))],
+)
+async def test_but_a_value_that_only_equals_the_default_is_sent(
+    fleet, kind, annotation, default, value
+):
+    fleet.server.put("todos", {"id": 1, "name": "a"})
+    till = await fleet.start(options={"schema": typed_as(kind, annotation, default)})
+    await till.replication.confirm(till.todos.update(1, {"extra": value}))
+    assert repr(fleet.server.rows["todos"][1]["extra"]) == repr(value)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_an_update_mends_a_row_whose_default_cannot_be_written(fleet, kind):
+    fleet.server.put("todos", {"id": 1, "name": "a"})
+    till = await fleet.start(options={"schema": typed_as(kind, int, None)})
+    await till.replication.confirm(till.todos.update(1, {"extra": 5}))
+    assert fleet.server.rows["todos"][1] == {"id": 1, "name": "a", "extra": 5}
 
 
 async def test_a_mutation_has_its_time_version_and_a_copy_of_its_meta(fleet):
