@@ -22,7 +22,7 @@ from localsync._values.plain import Plain, storable
 from localsync._values.records import Damaged, Record, Row, RowCodec
 from localsync._values.roundtrip import Copy, copy_of, expectation, round_trip
 from localsync._values.schemas import Schema
-from localsync._values.sparing import spared_in_update
+from localsync._values.sparing import changed_by_edit, spared
 from localsync._values.unknown import keep_unknown
 
 
@@ -155,7 +155,11 @@ def _edited_record(
         return None
     if not codec.is_replicated:
         return Record(text)
-    new = spared_in_update(codec, key, record, Record(text), before.fields, after)
+    assigned = (
+        edit if is_fields(edit) else changed_fields(schema.as_input(before.fields), edited.fields)
+    )
+    changed = changed_by_edit(schema, record, before.fields, assigned, after)
+    new = spared(codec, key, record, Record(text), after.keys(), changed)
     return None if new is record else new
 
 

@@ -3,14 +3,11 @@
 A schema fills in defaults and converts values, so it stores afresh fields that no one changed. In a
 replicated store, sending those would undo other machines' edits. Storing them unsent would be as
 bad: later writes would expect of the server values that it never had.
-
-So a write is compared with what writing the old row back would store. The old row as it reads will
-not do: a default is not validated until it is written, when the 0 of a `float` becomes 0.0.
 """
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
+from typing import Any
 
-from localsync._errors import InvalidRowError
 from localsync._values.codec import Fault, decode, encode
 from localsync._values.drafts import changed_fields, with_fields
 from localsync._values.equality import deep_equals
@@ -19,44 +16,49 @@ from localsync._values.missing import MISSING
 from localsync._values.plain import Plain
 from localsync._values.records import Damaged, Record, Row, RowCodec
 from localsync._values.roundtrip import round_trip
+from localsync._values.schemas import Schema
 
 
-def spared_in_update(
-    codec: RowCodec, key: Key, old: Record, new: Record, before: Row, after: Row
-) -> Record:
-    """A record that reads as `new`, and is stored like `old` in the fields that were left alone.
+def changed_by_edit(
+    schema: Schema, old: Record, before: Row, assigned: Mapping[str, Any], after: Row
+) -> set[str]:
+    """The fields that an edit changed, itself or through a validator.
 
-    `before` has the fields of the edit's own draft, since a factory gives each reading another
-    default. `after` has them edited and validated.
+    `before` has the fields of its draft, `assigned` those that it set, and `after` the validated
+    result. A default is not validated until it is written, when the 0 of a `float` becomes 0.0. So
+    a field that was not set is compared with what writing the draft back unedited would store.
     """
-    schema = codec.schema
-    assert schema is not None
+    absent = after.keys() - decode(old.text).keys()
     try:
         given = Plain().copy(schema.as_input(before))  # a validator may change what it is given
         unedited, _ = round_trip(schema, given, None, by_name=True)
-    except Fault:  # the edit mends a row that could not be written back as it was
-        unedited = before
-    return _spared(codec, key, old, new, unedited, after)
+    except Fault:  # the edit mends a default that cannot be written
+        unedited = before | {name: after[name] for name in absent}
+    set_anew = {name for name, value in assigned.items() if value is not MISSING}
+    set_anew &= absent | changed_fields(before, after).keys()
+    return set_anew | changed_fields(unedited, after).keys()
 
 
 def spared_in_put(codec: RowCodec, key: Key, old: Record, new: Record, *, whole: bool) -> Record:
-    """The same. A row that is to be sent `whole` is spared only if all of it is as before."""
-    try:
-        _, written_back = codec.encode(codec.read(key, old))
-    except InvalidRowError:
+    """A put sets every field, so only one that reads exactly as before is left alone.
+
+    A row that is to be sent `whole` is spared only if all of it does.
+    """
+    before, after = codec.data(key, old), codec.data(key, new)
+    if type(before) is Damaged or type(after) is Damaged:
         return new
-    record = _spared(codec, key, old, new, codec.data(key, written_back), codec.data(key, new))
-    return new if whole and record is not old else record
+    changed = changed_fields(before, after).keys()
+    return new if whole and changed else spared(codec, key, old, new, after.keys(), changed)
 
 
-def _spared(
-    codec: RowCodec, key: Key, old: Record, new: Record, unedited: Row, edited: Row
+def spared(
+    codec: RowCodec, key: Key, old: Record, new: Record, names: Set[str], changed: Set[str]
 ) -> Record:
-    changed = changed_fields(unedited, edited).keys()
+    """A record like `new`, but stored like `old` in those of `names` that have not changed."""
     if not changed:
         return old
     stored, fields = decode(old.text), decode(new.text)
-    alone = edited.keys() - changed
+    alone = set(names - changed)
     while alone:
         try:
             record = Record(encode(with_fields(fields, {n: stored.get(n, MISSING) for n in alone})))

@@ -340,47 +340,75 @@ UNVALIDATED = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("case", UNVALIDATED)
-async def test_nor_does_any_write_send_a_default_that_validation_changes(fleet, kind, case):
+async def test_nor_a_default_that_validation_changes(fleet, kind, case):
     annotation, default, stored = UNVALIDATED[case]
     fleet.server.put("todos", {"id": 1, "name": "a", **stored})
     till = await fleet.start(options={"schema": typed_as(kind, annotation, default)})
     till.go_offline()
-    todos = till.todos
+    await till.todos.update(1, {"name": "a"})
+    await till.todos.update(1, {"name": "b"})
+    await till.todos.update(1, lambda row: setattr(row, "name", "c"))
+    assert [each.set for [each] in await till.unsent_patches()] == [{"name": "b"}, {"name": "c"}]
 
-    def put_renamed():
-        row = todos[1]
-        row.name = "d"
-        todos.put(row)
 
-    await todos.put(todos[1])
-    await todos.update(1, {"name": "a"})
-    await todos.update(1, {"name": "b"})
-    await todos.update(1, lambda row: setattr(row, "name", "c"))
-    await till.db.transaction(put_renamed)
-    sent = [each.set for [each] in await till.unsent_patches()]
-    assert sent == [{"name": "b"}, {"name": "c"}, {"name": "d"}]
+def put_back(todos, edit):
+    row = todos[1]
+    edit(row)
+    return todos.put(row)
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("way", ["mapping", "function", "put", "put in a transaction"])
 @pytest.mark.parametrize(
     ("annotation", "default", "value"),
-    [(int | bool, 0, False), (Decimal, Decimal("0"), Decimal("0.00"))],
+    [
+        (int | bool, 0, False),
+        (Decimal, Decimal("0"), Decimal("0.00")),
+        (date, "2030-01-01", date(2030, 1, 1)),
+        (int, None, 5),
+    ],
 )
-async def test_but_a_value_that_only_equals_the_default_is_sent(
-    fleet, kind, annotation, default, value
+async def test_but_a_value_that_is_set_in_a_defaults_place_is_sent(
+    fleet, kind, way, annotation, default, value
 ):
     fleet.server.put("todos", {"id": 1, "name": "a"})
     till = await fleet.start(options={"schema": typed_as(kind, annotation, default)})
-    await till.replication.confirm(till.todos.update(1, {"extra": value}))
-    assert repr(fleet.server.rows["todos"][1]["extra"]) == repr(value)
+    todos = till.todos
+
+    def edit(row):
+        row.extra = value
+
+    write = {
+        "mapping": lambda: todos.update(1, {"extra": value}),
+        "function": lambda: todos.update(1, edit),
+        "put": lambda: put_back(todos, edit),
+        "put in a transaction": lambda: till.db.transaction(lambda: put_back(todos, edit)),
+    }[way]()
+    await till.replication.confirm(write)
+    assert repr(fleet.server.rows["todos"][1]) == repr({"id": 1, "name": "a", "extra": value})
 
 
-@pytest.mark.parametrize("kind", KINDS)
-async def test_an_update_mends_a_row_whose_default_cannot_be_written(fleet, kind):
+async def test_and_so_is_one_that_a_factory_would_give_for_now(fleet):
+    days = [date(2030, 1, 1)]
+    schema = typed_as("dataclass", date, field(default_factory=lambda: days[-1]))
     fleet.server.put("todos", {"id": 1, "name": "a"})
-    till = await fleet.start(options={"schema": typed_as(kind, int, None)})
-    await till.replication.confirm(till.todos.update(1, {"extra": 5}))
-    assert fleet.server.rows["todos"][1] == {"id": 1, "name": "a", "extra": 5}
+    till = await fleet.start(options={"schema": schema})
+    await till.replication.confirm(till.todos.update(1, {"name": "b", "extra": days[0]}))
+    days.append(date(2030, 1, 2))
+    assert till.todos[1].extra == fleet.server.rows["todos"][1]["extra"] == days[0]
+
+
+async def test_mending_a_default_that_cannot_be_written_sends_no_other(fleet):
+    @dataclass
+    class Sloppy:
+        id: int
+        count: int = None
+        price: float = 0
+
+    fleet.server.put("todos", {"id": 1})
+    till = await fleet.start(options={"schema": Sloppy})
+    await till.replication.confirm(till.todos.update(1, {"count": 5}))
+    assert fleet.server.rows["todos"][1] == {"id": 1, "count": 5}
 
 
 async def test_a_mutation_has_its_time_version_and_a_copy_of_its_meta(fleet):

@@ -63,9 +63,9 @@ def check_nothing(real, row):
     "a typed update sends the defaults that it filled in",
     "tests/replication/test_patches.py"
     "::test_a_typed_update_does_not_send_the_defaults_that_it_fills_in",
-    around=sparing.spared_in_update,
+    around=sparing.spared,
 )
-def spare_nothing(real, codec, key, old, new, before, after):
+def spare_nothing(real, codec, key, old, new, names, changed):
     return new
 
 
