@@ -1,13 +1,21 @@
-"""Three processes vote on lunch in one database. Run it with `make demo`."""
+"""Two scenes. Run them with `make demo`.
+
+1. Three processes vote on lunch in one database.
+2. Two machines, each with its own database, edit the order offline and converge.
+"""
 
 import asyncio
+import logging
 import multiprocessing
 import random
 import tempfile
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from typing import Any
 
 import localsync
 from localsync import Change, Collection, F
+from localsync.replication import MemoryRemote, Replication
 
 Row = dict[str, Any]
 
@@ -60,7 +68,7 @@ async def show_top(dishes: Collection[Row]) -> None:
             say("top 3", ", ".join(f"{row['id']} {row['votes']}" for row in rows) or "no votes yet")
 
 
-async def main(folder: str) -> None:
+async def three_processes(folder: str) -> None:
     async with localsync.connect("lunch", directory=folder) as db:
         dishes = await db.collection("dishes", indexes=[F.votes])
         await dishes.put_many({"id": dish, "votes": 0, "last_voter": None} for dish in DISHES)
@@ -85,6 +93,63 @@ async def main(folder: str) -> None:
     say("main", f"total: {total} votes, checked against {len(VOTERS)} x {VOTES_EACH} cast")
 
 
+def describe(order: Iterable[Row]) -> str:
+    rows = sorted(order, key=lambda row: row["id"])
+    return ", ".join(f"{row['portions']} {row['spice']} {row['id']}" for row in rows)
+
+
+@asynccontextmanager
+async def machine(
+    name: str, folder: str, server: MemoryRemote
+) -> AsyncIterator[tuple[Collection[Row], Replication]]:
+    """A database of its own, which shares nothing with the other but the server."""
+    async with localsync.connect(name, directory=folder) as db:
+        order = await db.collection("order")
+        merge = {"order": {"portions": "add"}}  # racing increments add up
+        async with db.replicate(server, [order], merge=merge) as replication:
+            await replication.wait_loaded()
+            say(name, f"loads {describe(order.values())}")
+            yield order, replication
+
+
+async def two_machines(folder: str) -> None:
+    server = MemoryRemote()  # in production, PostgreSQL
+    server.put("order", {"id": "curry", "portions": 1, "spice": "mild"})
+
+    async with (
+        machine("laptop", folder, server) as (on_laptop, laptop),
+        machine("phone", folder, server) as (on_phone, phone),
+    ):
+        server.offline = True
+        say("server", "goes out of reach, and both machines go on writing")
+        await on_laptop.update("curry", lambda row: row.update(portions=row["portions"] + 2))
+        await on_laptop.insert({"id": "tacos", "portions": 2, "spice": "mild"})
+        await on_phone.update("curry", lambda row: row.update(portions=row["portions"] + 1))
+        await on_phone.update("curry", {"spice": "hot"})
+        say("laptop", f"shows {describe(on_laptop.values())} ({laptop.status.unsent} unsent)")
+        say("phone", f"shows {describe(on_phone.values())} ({phone.status.unsent} unsent)")
+
+        server.offline = False
+        say("server", f"is back, and still has {describe(server.rows['order'].values())}")
+        await laptop.sync()
+        await phone.sync()
+        await laptop.sync()  # for what the phone has just sent
+        say("laptop", f"shows {describe(on_laptop.values())} ({laptop.status.unsent} unsent)")
+        say("phone", f"shows {describe(on_phone.values())} ({phone.status.unsent} unsent)")
+
+        if not dict(on_laptop) == dict(on_phone) == server.rows["order"]:
+            raise SystemExit("the machines and the server differ")
+        say("main", "converged: both machines have the server's rows")
+
+
+async def main(folder: str) -> None:
+    print("Scene 1: three processes share one database\n", flush=True)
+    await three_processes(folder)
+    print("\nScene 2: two machines go offline, both write, and converge\n", flush=True)
+    await two_machines(folder)
+
+
 if __name__ == "__main__":
+    logging.getLogger("localsync").setLevel(logging.ERROR)  # it would warn of the outage
     with tempfile.TemporaryDirectory() as temporary:
         asyncio.run(main(temporary))

@@ -12,14 +12,33 @@ import localsync
 from e2e.examples.programs import EXAMPLES, output_of, read_until, started
 from localsync import F
 
+WITH_NO_EXTRA = """
+import runpy, sys
 
-async def test_the_demo_shares_votes_and_survives_a_delete():
-    text = await output_of(EXAMPLES / "demo.py")
+sys.modules.update(psycopg=None, httpx=None, starlette=None)  # importing one now fails
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+
+
+async def test_the_demo_shares_votes_survives_a_delete_and_converges_with_no_extra():
+    output = await output_of("-c", WITH_NO_EXTRA, EXAMPLES / "demo.py")
+    text, _, second_scene = output.partition("\n\nScene 2")
     seen = set(re.findall(r"(\w) \| sees (\w) vote", text))
     assert {watcher for watcher, _ in seen} == {"A", "B", "C"}
     assert re.search(r"top 3 \| \w+ \d+, \w+ \d+", text)
     assert text.count("was closed (delete), and can still read its 5 rows") == 3
     assert text.splitlines()[-1].endswith("total: 18 votes, checked against 3 x 6 cast")
+    assert second_scene.splitlines()[2:] == [
+        "laptop | loads 1 mild curry",
+        " phone | loads 1 mild curry",
+        "server | goes out of reach, and both machines go on writing",
+        "laptop | shows 3 mild curry, 2 mild tacos (2 unsent)",
+        " phone | shows 2 hot curry (2 unsent)",
+        "server | is back, and still has 1 mild curry",
+        "laptop | shows 4 hot curry, 2 mild tacos (0 unsent)",
+        " phone | shows 4 hot curry, 2 mild tacos (0 unsent)",
+        "  main | converged: both machines have the server's rows",
+    ]
 
 
 async def test_the_editor_upgrades_and_rolls_a_refused_edit_back():
