@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
+from localsync._errors import InvalidRowError
 from localsync._operations.store import Outcome, no_result
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
+from localsync._values import sending
 from localsync._values.editing import is_only_reordered
 from localsync._values.journal import NO_JOURNAL, Journal
+from localsync._values.patching import patches_of
 from localsync._writes.touch import Touch
 
 Work: TypeAlias = Callable[..., Outcome]
@@ -100,6 +103,23 @@ class Prediction:
     def fail(self, error: Exception) -> None:
         self.error = error
         self._discard_writes()
+
+    def fail_if_too_large_to_send(self) -> bool:
+        """The outbox has the last word, from the stored rows. This tells the caller sooner."""
+        if self.journal is NO_JOURNAL or not sending.may_be_too_large(self.journal):
+            return False
+        merges = {
+            state.name: state.replication.merges.get(state.name, {})
+            for state in self.touches
+            if state.replication is not None
+        }
+        try:
+            patches = patches_of(self.journal, merges, inserted=())
+            sending.add_sizes(sending.head_size(self.journal.meta), patches)
+        except InvalidRowError as error:
+            self.fail(error)
+            return True
+        return False
 
     def drop_reorderings(self) -> None:
         """Leave alone each row whose fields this would only put in another order."""

@@ -64,13 +64,17 @@ class WriteQueue:
     ) -> PendingWrite:
         """Predict a write, show it, and admit it or put it in line.
 
-        One that is interrupted, as by Ctrl-C, is left out, and comes back with that as its error.
+        One that is interrupted, as by Ctrl-C, or is too large ever to be sent to a server, is left
+        out, and comes back with that as its error.
         """
         serial = self._next_number()
         order = _NOT_ADMITTED_FROM + serial
         write = PendingWrite(self._publisher, serial, order, work, owner, handler, replacement)
         prediction = write.run()
-        if prediction.error is not None and not isinstance(prediction.error, Exception):
+        is_interrupted = prediction.error is not None and not isinstance(
+            prediction.error, Exception
+        )
+        if is_interrupted or prediction.fail_if_too_large_to_send():
             write.release()
             write.error = prediction.error
             return write

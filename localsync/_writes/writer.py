@@ -123,12 +123,12 @@ class Writer:
     ) -> PendingWrite:
         with self._publisher:
             write = self._queue.add(work, owner, handler, replacement, overtake=overtake)
-            interruption = write.error
-            if handler is not None and interruption is None:
+            refusal = write.error
+            if handler is not None and refusal is None:
                 asking = Asking(write, self._queue, self._publisher, self._backend)
                 asking.start(self._home, handler)
-        if interruption is not None:
-            raise interruption
+        if refusal is not None:
+            raise refusal
         return write
 
     def _check_may_join(self, outer: PendingWrite) -> None:
