@@ -5,6 +5,7 @@ import re
 import psycopg
 
 from localsync._errors import RemoteBlockedError
+from localsync._replication.remote import TurnedAway
 
 LOCK_PATIENCE = 10.0
 """The seconds for which a statement waits for a lock, before that counts as blocked."""
@@ -45,4 +46,6 @@ def describe(error: psycopg.Error) -> str:
 
 
 def failure_type(error: psycopg.Error) -> type[Exception]:
-    return ConnectionError if will_pass(error) else RemoteBlockedError
+    if will_pass(error):
+        return ConnectionError
+    return TurnedAway if error.sqlstate is None else RemoteBlockedError

@@ -1,6 +1,5 @@
 """The class that users hold."""
 
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
@@ -14,7 +13,7 @@ from localsync._postgres.pool import Pool
 from localsync._postgres.remote import ScopedRemote
 from localsync._postgres.table import Table
 from localsync._postgres.watch import Watcher
-from localsync._replication.remote import Page, Pull, Review
+from localsync._replication.remote import Page, Pull, Review, checked_seconds
 from localsync._values.mutations import Mutation, Refusal
 
 ScopeValue: TypeAlias = int | str | UUID
@@ -49,8 +48,8 @@ class Postgres:
     """
 
     def __init__(self, conninfo: str, *, watch: float = 0.1, timeout: float = 60.0) -> None:
-        self._pool = Pool(Address(conninfo), _seconds(timeout, "timeout"))
-        self._watcher = Watcher(self._pool, _seconds(watch, "watch"))
+        self._pool = Pool(Address(conninfo), checked_seconds(timeout, "timeout"))
+        self._watcher = Watcher(self._pool, checked_seconds(watch, "watch"))
         self._everything = ScopedRemote(self._pool, self._watcher, Access())
 
     async def install(self, tables: Iterable[str | Table], *, keep: timedelta = _KEEP) -> None:
@@ -194,14 +193,6 @@ class Postgres:
 
     def __repr__(self) -> str:
         return "<localsync.postgres.Postgres>"
-
-
-def _seconds(value: object, name: str) -> float:
-    if not isinstance(value, int | float) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a number of seconds, not {value!r}")
-    if not 0 < value < math.inf:
-        raise ValueError(f"{name} must be a positive, finite number of seconds, not {value!r}")
-    return float(value)
 
 
 def _checked_tables(tables: object) -> list[str | Table]:

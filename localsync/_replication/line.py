@@ -1,7 +1,7 @@
 """The calls to a remote. It is the user's code, so whatever it raises or returns is looked at."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 from localsync._errors import RemoteBlockedError
@@ -28,8 +28,22 @@ def check_remote(remote: object) -> None:
     if not all(callable(getattr(remote, name, None)) for name in ("push", "pull")):
         raise TypeError(
             f"remote must have the methods push and pull, which {type(remote).__name__} lacks; "
-            "for an address, give Postgres(address)"
+            "for an address, give Postgres(address) or Http(address)"
         )
+
+
+def check_answers(
+    given: Iterable[Refusal | None], mutations: Sequence[Mutation]
+) -> list[Refusal | None]:
+    answers = list(given)
+    if not 0 < len(answers) <= len(mutations):
+        raise TypeError(f"push gave {len(answers)} answers to {len(mutations)} mutations")
+    for answer in answers:
+        if isinstance(answer, Refusal):
+            pack_refusal(answer)  # only to see that it can be
+        elif answer is not None:
+            raise TypeError(f"push gave a {type(answer).__name__}, not None or a Refusal")
+    return answers
 
 
 class Line:
@@ -42,15 +56,7 @@ class Line:
 
     async def push(self, mutations: Sequence[Mutation]) -> list[Refusal | None]:
         async def call() -> list[Refusal | None]:
-            answers = list(await self._remote.push(list(mutations)))
-            if not 0 < len(answers) <= len(mutations):
-                raise TypeError(f"push gave {len(answers)} answers to {len(mutations)} mutations")
-            for answer in answers:
-                if isinstance(answer, Refusal):
-                    pack_refusal(answer)  # only to see that it can be
-                elif answer is not None:
-                    raise TypeError(f"push gave a {type(answer).__name__}, not None or a Refusal")
-            return answers
+            return check_answers(await self._remote.push(list(mutations)), mutations)
 
         return await _answer_to(call, [mutation.writer for mutation in mutations])
 

@@ -47,7 +47,7 @@ def _add_rows(values: list[Any], codec: RowCodec, rows: Iterable[Mapping[str, An
             key, record = codec.encode(fields)
         except InvalidRowError as error:
             problems.append(str(error))
-            _add_removals(values, codec, _key_if_any(codec, fields))
+            _add_removals(values, codec, key_if_any(codec, fields))
         else:
             values += store, key if type(key) is int else to_column(key), record.text
     if problems:
@@ -58,7 +58,7 @@ def _add_rows(values: list[Any], codec: RowCodec, rows: Iterable[Mapping[str, An
         )
 
 
-def _key_if_any(codec: RowCodec, row: dict[str, Any]) -> list[object]:
+def key_if_any(codec: RowCodec, row: dict[str, Any]) -> list[object]:
     try:
         return [key_of(row, codec.key)]
     except Fault:

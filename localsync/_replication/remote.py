@@ -1,9 +1,11 @@
 """What a remote is asked, and what it answers."""
 
+import math
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
+from localsync._errors import RemoteBlockedError
 from localsync._values.mutations import Mutation, Refusal
 
 Review: TypeAlias = Callable[[Mutation], Awaitable[Mutation | Refusal | None]]
@@ -80,3 +82,16 @@ class Remote(Protocol):
             The next page.
         """
         ...
+
+
+class TurnedAway(RemoteBlockedError):
+    """A server would not let a remote connect. The message names its address and the role, so a
+    gateway does not pass it on."""
+
+
+def checked_seconds(value: object, name: str) -> float:
+    if not isinstance(value, int | float) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number of seconds, not {value!r}")
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive, finite number of seconds, not {value!r}")
+    return float(value)

@@ -7,7 +7,7 @@ data never passes for a tag. Equal values give equal text. docs/file-format.md l
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -87,7 +87,7 @@ def is_storable(value: object) -> bool:
     return True
 
 
-def decode(text: bytes) -> Any:
+def decode(text: bytes, untag: Callable[[Any], Any] | None = None) -> Any:
     """A new value from its JSON text. Raises `Fault`, also for one past the limits of a row.
 
     Other tools can store anything. What passes here is safe for the code that walks values by
@@ -98,7 +98,7 @@ def decode(text: bytes) -> Any:
     try:
         value, is_shallow = _parse_any_depth(text)
         if DOLLAR in text and _TAG_BYTES in text:
-            value = _untag(value)
+            value = (untag or _untag)(value)
     except RecursionError as error:
         raise Fault(TOO_DEEP) from error
     except Exception as error:  # the reader of a tag may raise anything at a wrong payload
@@ -326,7 +326,7 @@ def _read_instant(payload: list[Any]) -> datetime:
     return datetime.fromisoformat(wall).replace(fold=fold, tzinfo=_zone(zone))
 
 
-_READERS: dict[str, Callable[[Any], Any]] = {
+READERS: dict[str, Callable[[Any], Any]] = {
     "str": lambda text: b64decode(text, validate=True).decode("utf-8", "surrogatepass"),
     "int": lambda text: int(text, 0),
     "float": float,
@@ -346,13 +346,21 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _untag(value: Any) -> Any:
-    if type(value) is list:
-        return list(map(_untag, value))
-    if type(value) is not dict:
-        return value
-    if len(value) == 1:
-        [(name, payload)] = value.items()
-        if name.startswith(TAG):
-            return _READERS[name.removeprefix(TAG)](_untag(payload))
-    return dict(zip(value, map(_untag, value.values()), strict=True))
+def untagger(readers: Mapping[str, Callable[[Any], Any]]) -> Callable[[Any], Any]:
+    """The function from parsed JSON to its value, with these readers of the tags' payloads."""
+
+    def untag(value: Any) -> Any:
+        if type(value) is list:
+            return list(map(untag, value))
+        if type(value) is not dict:
+            return value
+        if len(value) == 1:
+            [(name, payload)] = value.items()
+            if name.startswith(TAG):
+                return readers[name.removeprefix(TAG)](untag(payload))
+        return dict(zip(value, map(untag, value.values()), strict=True))
+
+    return untag
+
+
+_untag = untagger(READERS)

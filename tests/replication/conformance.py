@@ -5,6 +5,7 @@ import secrets
 from contextlib import asynccontextmanager
 
 from localsync.replication import Mutation, Patch, Pull
+from tests.gateways import over_http
 from tests.replication.servers import KEYS, key_of, whole_row
 
 
@@ -13,7 +14,7 @@ async def directly(remote):
     yield remote
 
 
-ROUTES = {"direct": directly}
+ROUTES = {"direct": directly, "http": over_http}
 """The ways to a server's remote. Each takes it, and gives the remote that the tests are to call."""
 
 

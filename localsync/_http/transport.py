@@ -1,0 +1,198 @@
+"""One POST at a time through httpx: its deadlines, its cancellation, and what a failure means.
+
+httpx times each read and each write by itself, so a body that goes in small pieces is bounded by
+its progress and not by its size. No error of httpx's gets out, even as a cause: it holds the
+request, with its credentials.
+"""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Any
+
+import anyio
+import httpx
+
+from localsync._errors import RemoteBlockedError
+from localsync._http import bodies
+from localsync._http.bodies import Body
+from localsync._http.destination import Destination
+from localsync._http.protocol import (
+    BLOCKED,
+    LARGEST_REPLY,
+    MEDIA_TYPE,
+    Malformed,
+    Problem,
+    TooLarge,
+)
+
+_PIECE = 16 * 1024
+_LARGEST_PROBLEM = 2**20
+_LONGEST_REASON = 1000
+_MOST_PATIENCE = 16
+# A server closes an idle connection after five seconds, if it is uvicorn. We let go of it first.
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=4.0)
+
+
+class Transport:
+    def __init__(self, destination: Destination, timeout: float) -> None:
+        self._destination = destination
+        self._timeout = timeout
+        self._patience = 1
+        """In timeouts, for the reply to a large request. A proxy may have taken it all, and still
+        be passing it on, which cannot be seen from here. So it doubles each time that runs out."""
+        self._client: httpx.AsyncClient | None = None
+        self._under_way: dict[asyncio.Task[Body], anyio.CancelScope] = {}
+        self._is_closed = False
+
+    async def post(self, call: str, body: Body) -> Body:
+        """The body of a gateway's reply of 200.
+
+        It runs in a task of its own, which only its scope cancels. httpx stands on anyio, which
+        can swallow a plain cancellation while it connects, and then a long poll would go on.
+        """
+        self._check_open()
+        scope = anyio.CancelScope()
+        task = asyncio.Task(self._post_within(scope, call, body))
+        self._under_way[task] = scope
+        task.add_done_callback(self._forget)
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            scope.cancel()
+            await asyncio.wait([task])
+            raise
+        return task.result()
+
+    async def close(self) -> None:
+        self._is_closed = True
+        for scope in self._under_way.values():
+            scope.cancel()
+        if self._under_way:
+            await asyncio.wait(self._under_way)
+        if self._client is not None:
+            await self._client.aclose()
+
+    def _forget(self, task: asyncio.Task[Body]) -> None:
+        del self._under_way[task]
+        if not task.cancelled():
+            task.exception()  # its caller may have gone
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise RuntimeError("this Http is closed; make another")
+
+    async def _post_within(self, scope: anyio.CancelScope, call: str, body: Body) -> Body:
+        is_large = len(body.content) > _PIECE
+        patience = self._timeout * (self._patience if is_large else 1)
+        failure: Exception = RuntimeError("this Http is closed; make another")
+        with scope:
+            try:
+                reply = await self._exchange(call, body, patience)
+            except httpx.HTTPError as error:
+                if is_large and isinstance(error, httpx.ReadTimeout):
+                    self._patience = min(2 * self._patience, _MOST_PATIENCE)
+                failure = self._failure(error)
+            else:
+                if call == "push":
+                    self._patience = 1
+                return reply
+        raise failure
+
+    async def _exchange(self, call: str, body: Body, patience: float) -> Body:
+        if self._client is None:  # making one reads the certificates from the disk
+            client = await asyncio.to_thread(httpx.AsyncClient, limits=_LIMITS)
+            self._client = self._client or client
+        headers = self._destination.headers()
+        headers.update(body.headers() | {"accept": MEDIA_TYPE, "accept-encoding": "gzip"})
+        request = self._client.build_request(
+            "POST",
+            self._destination.url_of(call),
+            headers=headers,
+            content=_InPieces(body),
+            timeout=httpx.Timeout(self._timeout, read=patience),
+            extensions={"trace": _keep_little_unsent},
+        )
+        response = await self._client.send(request, auth=self._destination.auth, stream=True)
+        try:
+            if response.status_code == 200 and _is_a_gateways(response):
+                return await _receive(response, LARGEST_REPLY)
+            raise await self._refusal(response)
+        finally:
+            await response.aclose()
+
+    async def _refusal(self, response: httpx.Response) -> Exception:
+        status, where = response.status_code, self._destination.shown
+        reason = await _reason(response)
+        if reason is not None:
+            reason = self._destination.without_secrets(reason, response.request)[:_LONGEST_REASON]
+        if status == BLOCKED and reason is not None:
+            return RemoteBlockedError(reason)
+        said = f"{where} answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
+        if status in (401, 403):
+            return RemoteBlockedError(f"{said} ({reason or 'check the credentials'})")
+        if reason is not None:
+            return ConnectionError(f"{said} ({reason})")
+        return ConnectionError(
+            f"{said}, and not as a localsync gateway does; "
+            "the address may be wrong, or a proxy or a login page may stand between"
+        )
+
+    def _failure(self, error: httpx.HTTPError) -> Exception:
+        where = self._destination.shown
+        if isinstance(error, httpx.TimeoutException):
+            return TimeoutError(f"no progress with {where} for {self._timeout:g} seconds")
+        if isinstance(error, httpx.ConnectError | httpx.ProxyError):
+            return ConnectionError(f"cannot connect to {where} ({error})")
+        if isinstance(error, httpx.LocalProtocolError):  # its text quotes the header
+            return ConnectionError("auth made a header that cannot be sent, as with a line break")
+        return ConnectionError(f"the connection to {where} broke ({type(error).__name__})")
+
+
+class _InPieces:
+    """It can be gone through again, as when `auth` repeats the request with a new token."""
+
+    def __init__(self, body: Body) -> None:
+        self._content = body.content
+        self._start = 0
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        self._start = 0
+        return self
+
+    async def __anext__(self) -> bytes:
+        piece = bytes(self._content[self._start : self._start + _PIECE])
+        if not piece:
+            raise StopAsyncIteration
+        self._start += _PIECE
+        return piece
+
+
+async def _keep_little_unsent(event: str, info: dict[str, Any]) -> None:
+    """Or the system takes megabytes at once, and their slow way out looks like silence."""
+    if event.endswith("connect_tcp.complete"):
+        line = info["return_value"].get_extra_info("socket")
+        with suppress(OSError):
+            line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _PIECE)
+
+
+def _is_a_gateways(response: httpx.Response) -> bool:
+    return bodies.is_ours(response.headers.get("content-type"))
+
+
+async def _receive(response: httpx.Response, limit: int) -> Body:
+    """Raw, since httpx would unpack it with no limit."""
+    async with aclosing(response.aiter_raw()) as chunks:  # type: ignore[type-var]
+        return await bodies.receive(chunks, response.headers.get("content-encoding"), limit)
+
+
+async def _reason(response: httpx.Response) -> str | None:
+    """What a gateway says is wrong. Anyone else's body is left unread."""
+    if not _is_a_gateways(response) or response.is_stream_consumed:
+        return None
+    try:
+        body = await _receive(response, _LARGEST_PROBLEM)
+        return bodies.parse(bodies.unpack(body, _LARGEST_PROBLEM), Problem).error
+    except (Malformed, TooLarge):
+        return None
