@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PROGRAMS = [*sorted(ROOT.glob("docs/examples/*.py")), ROOT / "tests/typing_check.py"]
+PROGRAMS = [*sorted(ROOT.glob("docs/examples/**/*.py")), ROOT / "tests/typing_check.py"]
 BLOCK = re.compile(r"(?ms)^```python\n(.*?)^```")
 
 
