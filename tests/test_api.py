@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import localsync
+import localsync.http
 import localsync.replication
 from localsync import Database, F, Index, Live, Proposal, Query, Upgrade
 from localsync._api.memory import SourceBatch
@@ -22,7 +23,8 @@ OWNERS |= {"index": Index, "sync": localsync.Sync, "batch": SourceBatch}
 OWNERS |= {"proposal": Proposal, "upgrade": Upgrade, "write": localsync.Write}
 OWNERS |= {"grouping": Grouping, "replication": localsync.replication.Replication}
 OWNERS |= {"memory": localsync.replication.MemoryRemote, "remote": localsync.replication.Remote}
-MODULES = [localsync, localsync.replication]
+OWNERS |= {"http": localsync.http.Http}
+MODULES = [localsync, localsync.replication, localsync.http]
 
 EXPECTED = """
 localsync.AlreadyCommittedError: LocalSyncError
@@ -103,6 +105,8 @@ replication.retry(rejection, *, force=False); replication.reload(); replication.
 remote.push(mutations); remote.pull(request)
 memory.rows; memory.offline; memory.put(store, row, *, key='id'); memory.delete(store, key)
 memory.push(mutations); memory.pull(request); memory.wait(request)
+localsync.http.Http; localsync.http.gateway(remote_for)
+http.push(mutations); http.pull(request); http.wait(request); http.close()
 """
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import localsync
+import localsync.http  # here, since an example runs on the event loop
 import localsync.replication
 from tests import shop
 

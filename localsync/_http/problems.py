@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from localsync._errors import RemoteBlockedError
-from localsync._http.protocol import BLOCKED, MEDIA_TYPE, Malformed, Problem, TooLarge
+from localsync._http.protocol import MEDIA_TYPE, Malformed, Problem, TooLarge
 from localsync._log import log
 from localsync._replication.redaction import describe_safely
 from localsync._replication.remote import TurnedAway
@@ -39,10 +39,12 @@ def reply_to(error: Exception) -> Response:
             return _problem(error.status_code, f"it cannot serve; {_SEE_THE_LOG}", error.headers)
         case TurnedAway():
             _warn(error)
-            return _problem(BLOCKED, f"the gateway's database turns it away; {_SEE_THE_LOG}")
+            return _problem(
+                409, f"the gateway's database turns it away; {_SEE_THE_LOG}", blocked=True
+            )
         case RemoteBlockedError():
             _warn(error)
-            return _problem(BLOCKED, describe_safely(error, ()))
+            return _problem(409, describe_safely(error, ()), blocked=True)
         case ConnectionError() | TimeoutError():
             _warn(error)
             return _problem(503, f"its database is out of reach; {_SEE_THE_LOG}")
@@ -54,6 +56,8 @@ def _warn(error: Exception) -> None:
     log.warning("the gateway cannot serve a request: %s", describe_safely(error, ()))
 
 
-def _problem(status: int, text: str, headers: Mapping[str, str] | None = None) -> Response:
-    content = msgspec.json.encode(Problem(text.encode(errors="backslashreplace").decode()))
-    return Response(content, status, headers, MEDIA_TYPE)
+def _problem(
+    status: int, text: str, headers: Mapping[str, str] | None = None, *, blocked: bool = False
+) -> Response:
+    problem = Problem(text.encode(errors="backslashreplace").decode(), blocked)
+    return Response(msgspec.json.encode(problem), status, headers, MEDIA_TYPE)

@@ -18,9 +18,6 @@ VERSION = 1
 MEDIA_TYPE = "application/vnd.localsync+json"
 """A browser sends no such type to another site unasked, so a cookie cannot be ridden on."""
 
-BLOCKED = 409
-"""The status for the remote's `RemoteBlockedError`."""
-
 # In bytes, once unpacked.
 LARGEST_PUSH = LARGEST_REQUEST
 ORDINARY_REQUEST = 2 * 2**20
@@ -60,6 +57,8 @@ class Problem(msgspec.Struct):
     """The whole body of any other reply."""
 
     error: str
+    blocked: bool = False
+    """Whether the remote raised `RemoteBlockedError`. A backend may use any status for its own."""
 
 
 class SentPatch(msgspec.Struct, omit_defaults=True, gc=False):

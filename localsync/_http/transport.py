@@ -19,7 +19,6 @@ from localsync._http import bodies
 from localsync._http.bodies import Body
 from localsync._http.destination import Destination
 from localsync._http.protocol import (
-    BLOCKED,
     LARGEST_REPLY,
     MEDIA_TYPE,
     Malformed,
@@ -124,11 +123,12 @@ class Transport:
 
     async def _refusal(self, response: httpx.Response) -> Exception:
         status, where = response.status_code, self._destination.shown
-        reason = await _reason(response)
-        if reason is not None:
-            reason = self._destination.without_secrets(reason, response.request)[:_LONGEST_REASON]
-        if status == BLOCKED and reason is not None:
-            return RemoteBlockedError(reason)
+        problem, reason = await _problem_in(response), None
+        if problem is not None:
+            reason = self._destination.without_secrets(problem.error, response.request)
+            reason = reason[:_LONGEST_REASON]
+            if problem.blocked:
+                return RemoteBlockedError(reason)
         said = f"{where} answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
         if status in (401, 403):
             return RemoteBlockedError(f"{said} ({reason or 'check the credentials'})")
@@ -187,12 +187,12 @@ async def _receive(response: httpx.Response, limit: int) -> Body:
         return await bodies.receive(chunks, response.headers.get("content-encoding"), limit)
 
 
-async def _reason(response: httpx.Response) -> str | None:
+async def _problem_in(response: httpx.Response) -> Problem | None:
     """What a gateway says is wrong. Anyone else's body is left unread."""
     if not _is_a_gateways(response) or response.is_stream_consumed:
         return None
     try:
         body = await _receive(response, _LARGEST_PROBLEM)
-        return bodies.parse(bodies.unpack(body, _LARGEST_PROBLEM), Problem).error
+        return bodies.parse(bodies.unpack(body, _LARGEST_PROBLEM), Problem)
     except (Malformed, TooLarge):
         return None

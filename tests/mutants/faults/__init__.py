@@ -3,6 +3,7 @@
 from tests.mutants.faults import (
     closure,
     engine,
+    http,
     postgres,
     queries,
     replication,
@@ -16,6 +17,7 @@ __all__ = [
     "FAULTS",
     "closure",
     "engine",
+    "http",
     "postgres",
     "queries",
     "replication",

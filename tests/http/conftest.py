@@ -1,0 +1,1 @@
+from tests.replication.conftest import fleet  # noqa: F401

@@ -1,0 +1,72 @@
+"""Faults at either end of HTTP: false answers, leaks, and limits that do not hold."""
+
+import msgspec
+
+from localsync._http import bodies, problems, pulls
+from localsync._http.destination import Destination
+from localsync._values import sending
+from localsync._writes.prediction import Prediction
+from tests.mutants.planting import fault
+
+CROSSING = "tests/http/test_crossing.py"
+FAILURES = "tests/http/test_failures.py"
+REQUESTS = "tests/http/test_bad_requests.py"
+SIZE = "tests/http/test_write_size.py"
+
+
+@fault(
+    "http: a body is measured before it is unpacked",
+    f"{REQUESTS}::test_a_push_of_64_mib_is_taken_and_one_byte_more_is_a_413",
+    around=bodies.unpack,
+)
+def unpack_any_size(real, body, limit):
+    return real(body, 2 * limit)
+
+
+@fault(
+    "http: a failure's text reaches the machine",
+    f"{FAILURES}::test_a_failure_at_the_gateway_rejects_nothing_and_shows_no_cause",
+    around=problems.reply_to,
+)
+def quote_the_cause(real, error):
+    response = real(error)
+    if response.status_code < 500:
+        return response
+    return problems._problem(response.status_code, str(error))
+
+
+@fault(
+    "http: a token that the server quotes is shown",
+    f"{FAILURES}::test_no_error_or_log_shows_a_credential",
+    around=Destination.without_secrets,
+)
+def hide_nothing(real, self, text, request):
+    return text
+
+
+@fault(
+    "http: a row that is left out keeps its older version",
+    f"{CROSSING}::test_a_row_that_cannot_be_stored_is_left_out_and_stops_nothing",
+    around=pulls.write_page,
+)
+def remove_only_the_removed(real, request, page):
+    removed = real(request, type(page)(removed=page.removed, cursor=1)).removed
+    return msgspec.structs.replace(real(request, page), removed=removed)
+
+
+@fault(
+    "http: a write that is too large is refused only by its await",
+    f"{SIZE}::test_a_write_too_large_to_send_is_refused_at_its_call_and_harms_no_other",
+    around=Prediction.fail_if_too_large_to_send,
+)
+def never_look_early(real, self):
+    return False
+
+
+@fault(
+    "http: the parts of a write are measured apart",
+    f"{SIZE}::test_an_import_is_one_write_and_has_its_limit",
+    around=sending.add_sizes,
+)
+def forget_the_earlier_parts(real, size, patches):
+    return real(0, patches)
