@@ -56,6 +56,12 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    """Requests go straight to the test's own servers, whatever the machine is set up with."""
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture(autouse=True)
 def no_inherited_guards():
     """A test whose own sqlite3 connection outlives localsync's leaves two descriptors open until
     the next close. That must not fall in a later test that counts descriptors."""

@@ -23,7 +23,7 @@ async def serving_app(app, **options):
         listener.bind(("127.0.0.1", 0))
         await server.startup([listener])
         try:
-            yield f"http{'s' if config.ssl else ''}://127.0.0.1:{listener.getsockname()[1]}"
+            yield f"{'https' if config.ssl else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             await _stop(server)
 

@@ -40,7 +40,6 @@ _Handler: TypeAlias = Callable[[Request, Remote], Awaitable[Response]]
 
 _LONGEST_SILENCE = 120.0  # seconds, in the middle of a request's body
 _POLL = 5.0  # how long a wait lasts if the remote has none
-_GRACE = 1.0
 
 
 def gateway(remote_for: RemoteFor) -> ASGIApp:
@@ -138,11 +137,8 @@ async def _news(remote: Remote, pull: Pull) -> None:
 
 
 async def _departure(request: Request) -> None:
-    """A busy machine leaves most waits just after it began them. The remote is then in the middle
-    of its first look, and to cancel that would cost it a connection."""
     while (await request.receive())["type"] != "http.disconnect":
         pass
-    await asyncio.sleep(_GRACE)
 
 
 # Bodies

@@ -1,4 +1,4 @@
-"""One POST at a time through httpx: its deadlines, its cancellation, and what a failure means.
+"""POSTs through httpx: their deadlines, and what a failure means.
 
 httpx times each read and each write by itself, so a body that goes in small pieces is bounded by
 its progress and not by its size. No error of httpx's gets out, even as a cause: it holds the
@@ -6,16 +6,14 @@ request, with its credentials.
 """
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
-from typing import Any
+from contextlib import aclosing
 
-import anyio
 import httpx
 
 from localsync._errors import RemoteBlockedError
 from localsync._http import bodies
+from localsync._http.attempt import PIECE, Attempt
 from localsync._http.bodies import Body
 from localsync._http.destination import Destination
 from localsync._http.protocol import (
@@ -26,7 +24,6 @@ from localsync._http.protocol import (
     TooLarge,
 )
 
-_PIECE = 16 * 1024
 _LARGEST_PROBLEM = 2**20
 _LONGEST_REASON = 1000
 _MOST_PATIENCE = 16
@@ -42,32 +39,28 @@ class Transport:
         """In timeouts, for the reply to a large request. A proxy may have taken it all, and still
         be passing it on, which cannot be seen from here. So it doubles each time that runs out."""
         self._client: httpx.AsyncClient | None = None
-        self._under_way: dict[asyncio.Task[Body], anyio.CancelScope] = {}
+        self._under_way: dict[asyncio.Task[Body], Attempt] = {}
         self._is_closed = False
 
     async def post(self, call: str, body: Body) -> Body:
-        """The body of a gateway's reply of 200.
-
-        It runs in a task of its own, which only its scope cancels. httpx stands on anyio, which
-        can swallow a plain cancellation while it connects, and then a long poll would go on.
-        """
-        self._check_open()
-        scope = anyio.CancelScope()
-        task = asyncio.Task(self._post_within(scope, call, body))
-        self._under_way[task] = scope
+        """The body of a gateway's reply of 200."""
+        if self._is_closed:
+            raise _closed()
+        attempt = Attempt()
+        task = asyncio.Task(self._post(attempt, call, body))
+        self._under_way[task] = attempt
         task.add_done_callback(self._forget)
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
-            scope.cancel()
-            await asyncio.wait([task])
+            attempt.leave()
             raise
         return task.result()
 
     async def close(self) -> None:
         self._is_closed = True
-        for scope in self._under_way.values():
-            scope.cancel()
+        for attempt in self._under_way.values():
+            attempt.end()
         if self._under_way:
             await asyncio.wait(self._under_way)
         if self._client is not None:
@@ -78,17 +71,13 @@ class Transport:
         if not task.cancelled():
             task.exception()  # its caller may have gone
 
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise RuntimeError("this Http is closed; make another")
-
-    async def _post_within(self, scope: anyio.CancelScope, call: str, body: Body) -> Body:
-        is_large = len(body.content) > _PIECE
+    async def _post(self, attempt: Attempt, call: str, body: Body) -> Body:
+        is_large = len(body.content) > PIECE
         patience = self._timeout * (self._patience if is_large else 1)
-        failure: Exception = RuntimeError("this Http is closed; make another")
-        with scope:
+        failure: Exception = _closed()
+        with attempt.scope:
             try:
-                reply = await self._exchange(call, body, patience)
+                reply = await self._exchange(attempt, call, body, patience)
             except httpx.HTTPError as error:
                 if is_large and isinstance(error, httpx.ReadTimeout):
                     self._patience = min(2 * self._patience, _MOST_PATIENCE)
@@ -97,9 +86,11 @@ class Transport:
                 if call == "push":
                     self._patience = 1
                 return reply
+        if attempt.scope.cancelled_caught:
+            await attempt.close_new_connection()
         raise failure
 
-    async def _exchange(self, call: str, body: Body, patience: float) -> Body:
+    async def _exchange(self, attempt: Attempt, call: str, body: Body, patience: float) -> Body:
         if self._client is None:  # making one reads the certificates from the disk
             client = await asyncio.to_thread(httpx.AsyncClient, limits=_LIMITS)
             self._client = self._client or client
@@ -111,7 +102,7 @@ class Transport:
             headers=headers,
             content=_InPieces(body),
             timeout=httpx.Timeout(self._timeout, read=patience),
-            extensions={"trace": _keep_little_unsent},
+            extensions={"trace": attempt.hear},
         )
         response = await self._client.send(request, auth=self._destination.auth, stream=True)
         try:
@@ -162,19 +153,15 @@ class _InPieces:
         return self
 
     async def __anext__(self) -> bytes:
-        piece = bytes(self._content[self._start : self._start + _PIECE])
+        piece = bytes(self._content[self._start : self._start + PIECE])
         if not piece:
             raise StopAsyncIteration
-        self._start += _PIECE
+        self._start += PIECE
         return piece
 
 
-async def _keep_little_unsent(event: str, info: dict[str, Any]) -> None:
-    """Or the system takes megabytes at once, and their slow way out looks like silence."""
-    if event.endswith("connect_tcp.complete"):
-        line = info["return_value"].get_extra_info("socket")
-        with suppress(OSError):
-            line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _PIECE)
+def _closed() -> RuntimeError:
+    return RuntimeError("this Http is closed; make another")
 
 
 def _is_a_gateways(response: httpx.Response) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import logging
 import socket
 import traceback
@@ -9,6 +10,7 @@ from contextlib import AsyncExitStack
 
 import httpx
 import pytest
+import trustme
 from fastapi import FastAPI, HTTPException
 from fastapi.middleware.gzip import GZipMiddleware
 
@@ -238,6 +240,27 @@ async def test_a_remote_for_that_forgets_to_refuse_lets_no_one_in(caplog):
         gateway(MemoryRemote())
 
 
+@pytest.fixture
+def certificate(tmp_path, monkeypatch):
+    """uvicorn's options for HTTPS, by an authority that the environment trusts."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    issued = authority.issue_cert("127.0.0.1")
+    issued.private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    return {"ssl_certfile": tmp_path / "server.pem"}
+
+
+async def test_a_certificate_is_checked(certificate, monkeypatch):
+    async with serving_app(gateway_to(MemoryRemote()), **certificate) as url:
+        async with Http(url) as http:
+            assert (await http.pull(ITEMS)).rows == {}
+        monkeypatch.delenv("SSL_CERT_FILE")
+        async with Http(url) as http:
+            with pytest.raises(ConnectionError, match="certificate verify failed"):
+                await http.pull(ITEMS)
+
+
 # Long polls
 
 
@@ -289,21 +312,54 @@ async def test_a_remote_with_no_wait_is_polled():
         assert await caller.answer("wait", {"pull": a_pull(), "seconds": 0.01}) == {}
 
 
-async def test_a_wait_that_is_cancelled_at_any_step_ends_at_once_and_leaks_nothing():
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_closing_at_any_step_of_a_wait_ends_it_and_leaks_nothing(scheme, certificate):
     """A socket that is left to the collector is a warning, and so fails the test."""
+    server, options = Waiting(), certificate if scheme == "https" else {}
+    sent = asyncio.Event()
+
+    def note(request):
+        sent.set()
+        return request
+
+    async with serving_app(gateway_to(server), **options) as url:
+        for steps in itertools.count():
+            sent.clear()
+            async with Http(url, auth=note, timeout=400) as http:
+                waiting = asyncio.create_task(http.wait(ITEMS))
+                await answered(sent.wait())
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+            assert type(await outcome(answered(waiting))) is RuntimeError
+            if server.began.is_set():
+                break
+    assert steps > 3
+    gc.collect()
+
+
+async def test_a_wait_that_is_left_ends_by_itself():
     server = Waiting()
     async with over_http(server, timeout=400) as http:
-        await http.pull(ITEMS)
-        for steps in range(150):
-            waiting = asyncio.create_task(http.wait(ITEMS))
-            for _ in range(steps):
-                await asyncio.sleep(0)
-            waiting.cancel()
-            await answered(asyncio.wait([waiting]))
-            assert waiting.cancelled()
-        assert server.began.is_set()
-        await http.pull(ITEMS)
-    gc.collect()
+        waiting = asyncio.create_task(http.wait(ITEMS))
+        await answered(server.began.wait())
+        waiting.cancel()
+        await answered(server.ended.wait())
+        assert waiting.cancelled()
+
+
+async def test_writes_do_not_each_cost_a_connection(fleet):
+    ports = set()
+
+    async def remote_for(request):
+        ports.add(request.client.port)
+        return fleet.server
+
+    machine = await machine_of(
+        fleet, await fleet.enter_async_context(serving_app(gateway(remote_for)))
+    )
+    for key in range(40):
+        await answered(machine.replication.confirm(machine.todos.insert({"id": key})))
+    assert len(ports) < 10
 
 
 async def test_waits_hold_no_database_connection(postgres_url, shared_cluster, postgres_database):

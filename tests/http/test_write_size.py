@@ -9,7 +9,7 @@ import pytest
 
 import localsync
 from localsync import MISSING, InvalidRowError
-from tests.gates import answered
+from tests.gates import answered, outcome
 from tests.gateways import over_http
 from tests.http.support import MIB
 from tests.replication.machines import Wire
@@ -82,19 +82,18 @@ async def test_the_largest_write_that_is_let_in_gets_through_a_gateway(fleet):
     async with over_http(fleet.server) as http:
         machine = await fleet.start(wire=Wire(http), merge={"todos": {"n": "add"}})
 
-        def write(size):
+        async def write(size):
             def body():
                 for key in keys:
                     machine.todos.update(key, {"a": 2, "b": MISSING, "c": 1, "n": 2})
                 machine.notes.put_many([*rows(4, 15), {"id": "rest", "text": "x" * size}])
 
-            return machine.db.transaction(body)
+            await machine.replication.confirm(machine.db.transaction(body))
 
         # Each update is {"a":2,"c":1} less ["b"], {"n":1}, and {"a":1,"b":1} less ["c"].
         updates = sum(100 + len('"todos"') + len(key) + 8 + 21 + 7 + 21 for key in keys)
         puts = 5 * (100 + len('"notes"')) + 4 * (20 + 15 * MIB + 18) + len('"rest"') + 23
         room = 64 * MIB - 1024 - updates - puts
-        with pytest.raises(InvalidRowError, match="64 MiB"):
-            write(room + 1)
-        await answered(machine.replication.confirm(write(room)))
+        assert type(await outcome(write(room + 1))) is InvalidRowError
+        await answered(write(room))
     assert len(fleet.server.rows["notes"]["rest"]["text"]) == room

@@ -5,7 +5,6 @@ import msgspec
 from localsync._http import bodies, problems, pulls
 from localsync._http.destination import Destination
 from localsync._values import sending
-from localsync._writes.prediction import Prediction
 from tests.mutants.planting import fault
 
 CROSSING = "tests/http/test_crossing.py"
@@ -55,18 +54,9 @@ def remove_only_the_removed(real, request, page):
 
 
 @fault(
-    "http: a write that is too large is refused only by its await",
-    f"{SIZE}::test_a_write_too_large_to_send_is_refused_at_its_call_and_harms_no_other",
-    around=Prediction.fail_if_too_large_to_send,
+    "http: a write is measured without its patches' keys",
+    f"{SIZE}::test_the_largest_write_that_is_let_in_gets_through_a_gateway",
+    around=sending._key_size,
 )
-def never_look_early(real, self):
-    return False
-
-
-@fault(
-    "http: the parts of a write are measured apart",
-    f"{SIZE}::test_an_import_is_one_write_and_has_its_limit",
-    around=sending.add_sizes,
-)
-def forget_the_earlier_parts(real, size, patches):
-    return real(0, patches)
+def overlook_the_key(real, key):
+    return 0
