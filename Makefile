@@ -19,7 +19,8 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 stress: $(VENV)/.test postgres
 	$(BIN)/pytest -q -n 3 --dist worksteal -rP --stress --timeout 3600 \
-		tests/schedules e2e/chaos e2e/closure e2e/faults tests/replication/histories e2e/replication
+		tests/schedules e2e/chaos e2e/closure e2e/faults tests/replication/histories e2e/replication \
+		e2e/fleet
 
 mutants: $(VENV)/.test postgres
 	$(BIN)/python -m tests.mutants $(ARGS)
