@@ -96,13 +96,14 @@ class Backend:
 
     async def _edit_note(self, session):
         statement = "UPDATE notes SET previous_edit = edit, edit = %s WHERE id = %s"
-        await session.execute(statement, [next(self._edits), self._draw.choice(shop.NOTES)])
+        note = self._draw.choice(shop.NOTES[self._draw.choice(shop.SHOPS)])
+        await session.execute(statement, [next(self._edits), note])
 
     async def _swap_notes(self, session):
-        """Each shop keeps one note for good, so that it always has one to edit."""
         await session.execute(
             """UPDATE notes SET shop = CASE shop WHEN 'north' THEN 'south' ELSE 'north' END
-            WHERE id IN (2, 3)"""
+            WHERE id = ANY (%s)""",
+            [shop.MOVING_NOTES],
         )
 
     async def _reprint(self, session):

@@ -1,13 +1,14 @@
 """What can go wrong. Each fault returns only when it has done its harm and has been put right.
 
-They wait for progress and not for time, so a slow computer tests as much as a fast one. No fault
-waits for its neighbour's target alone, so those that run together cannot wait for each other.
+They wait for progress and not for time, so a slow computer tests as much as a fast one. While one
+keeps a gateway or the server down, it waits only for local writes, so no two wait for each other.
 """
 
 import asyncio
 
 import localsync
 from e2e.fleet import shop
+from e2e.fleet.fleet import GATEWAYS
 
 # On a machine's line
 
@@ -79,6 +80,7 @@ async def kill_machine(fleet, machine, draw):
 
 
 async def stop_till(fleet, machine, draw):
+    """It may be the one that talks, and may hold the write lock."""
     await _stop_for_a_while(fleet, machine.tills[draw.choice(shop.MODES)], draw)
 
 
@@ -107,11 +109,13 @@ async def restore(fleet, machine, draw):
 
 
 async def kill_gateway(fleet, name, draw):
+    await _in_the_middle_of_a_push(fleet, name, draw)
     await fleet.kill_gateway(name)
     await fleet.start_gateway(name)
 
 
 async def stop_gateway(fleet, name, draw):
+    await _in_the_middle_of_a_push(fleet, name, draw)
     await _stop_for_a_while(fleet, fleet.gateways[name], draw)
 
 
@@ -119,11 +123,18 @@ async def stop_gateway(fleet, name, draw):
 
 
 async def crash_server(fleet, _, draw):
+    """It ends when a machine has found that its cursor is no longer good."""
+    await _in_the_middle_of_a_push(fleet, draw.choice(GATEWAYS), draw)
     await fleet.crash_server()
     await _some_writes(fleet, draw)
     since = fleet.history.now()
     await fleet.start_server()
     await fleet.history.next("pulled", since=since, afresh=True)
+
+
+async def _in_the_middle_of_a_push(fleet, gateway, draw):
+    await fleet.upstream.next_push(gateway)
+    await asyncio.sleep(draw.uniform(0, 0.02))  # so that it strikes at different steps
 
 
 async def _stop_for_a_while(fleet, process, draw):

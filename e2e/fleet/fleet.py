@@ -12,7 +12,7 @@ from e2e.chaos.history import Recorder
 from e2e.fleet import server, shop
 from e2e.fleet.history import Follower, patiently
 from e2e.fleet.programs import Process
-from e2e.fleet.proxy import Proxy
+from e2e.fleet.proxy import Proxy, Upstream
 from e2e.harness import Tabs
 from tests.cluster import Cluster
 
@@ -44,7 +44,7 @@ class Fleet:
     def __init__(self, folder, seed):
         self._folder, self._seed = folder, seed
         self._numbers = itertools.count(1)
-        self._gateway_ports = {}
+        self.upstream = Upstream()
         self.record = Recorder(folder / "history", "")
         self.history = Follower(folder / "history")
         self.machines, self.gateways = {}, {}
@@ -56,7 +56,7 @@ class Fleet:
         self._url = self._cluster.url()
         await server.set_up(self._url)
         for name in shop.MACHINES:
-            line = Proxy(self._gateway_ports, Random(f"{self._seed} {name}"))
+            line = Proxy(self.upstream, Random(f"{self._seed} {name}"))
             await stack.enter_async_context(line)
             self.machines[name] = Machine(name, self._folder / name, line)
         self._tabs = await stack.enter_async_context(Tabs())
@@ -89,11 +89,11 @@ class Fleet:
 
     async def start_gateway(self, name):
         self.gateways[name] = gateway = await self._launch("Gateway", name=name, url=self._url)
-        self._gateway_ports[name] = await gateway.ask("listen")
+        self.upstream.ports[name] = await gateway.ask("listen")
         gateway.run()
 
     async def kill_gateway(self, name):
-        del self._gateway_ports[name]  # first, as any program may be given that port next
+        del self.upstream.ports[name]  # first, as any program may be given that port next
         await self.gateways[name].kill()
 
     async def _start_backend(self):

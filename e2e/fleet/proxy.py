@@ -5,6 +5,7 @@ It spreads connections over the gateways that are running, and never tries a req
 
 import asyncio
 import re
+from collections import defaultdict
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 
@@ -58,10 +59,26 @@ class Connection:
         self._writer.transport.abort()
 
 
+class Upstream:
+    """The gateways, as all the proxies know them."""
+
+    def __init__(self):
+        self.ports = {}
+        """Of those that are running, by name."""
+        self._pushes = defaultdict(asyncio.Event)
+
+    def note_push(self, name):
+        self._pushes[name].set()
+        self._pushes[name].clear()
+
+    async def next_push(self, name):
+        """Return just as a push has been sent to this gateway."""
+        await self._pushes[name].wait()
+
+
 class Proxy:
-    def __init__(self, gateway_ports, draw):
-        """`gateway_ports` is a dict that the caller keeps up to date."""
-        self._gateway_ports, self._draw = gateway_ports, draw
+    def __init__(self, upstream, draw):
+        self._upstream, self._draw = upstream, draw
         self._connections = {}
         """The machine's end of each, by the task that serves it."""
         self._trap = None
@@ -105,7 +122,7 @@ class Proxy:
 
     async def deliver(self, request):
         """Send a request that was caught. Gives whether a gateway answered it with 200."""
-        with suppress(*BROKEN), closing(await self._connect()) as gateway:
+        with suppress(*BROKEN), closing(await self._connect(self._choose())) as gateway:
             gateway.send(request)
             return _is_ok(await gateway.receive())
         return False
@@ -122,25 +139,30 @@ class Proxy:
 
     async def _serve(self, machine):
         try:
-            with closing(await self._connect()) as gateway:
+            name = self._choose()
+            with closing(await self._connect(name)) as gateway:
                 while True:
-                    await self._exchange(machine, gateway)
+                    await self._exchange(machine, gateway, name)
         except BROKEN:
             pass
         finally:
             machine.close()
 
-    async def _connect(self):
-        if not self._gateway_ports:
+    def _choose(self):
+        if not self._upstream.ports:
             raise ConnectionRefusedError("no gateway is running")
-        port = self._draw.choice(list(self._gateway_ports.values()))
-        return Connection(*await asyncio.open_connection("127.0.0.1", port))
+        return self._draw.choice(list(self._upstream.ports))
 
-    async def _exchange(self, machine, gateway):
+    async def _connect(self, name):
+        return Connection(*await asyncio.open_connection("127.0.0.1", self._upstream.ports[name]))
+
+    async def _exchange(self, machine, gateway, name):
         request = await machine.receive()
         path = request.split(b" ", 2)[1].decode()
         await self._hinder("request", path, request, machine)
         gateway.send(request)
+        if path == "/push":
+            self._upstream.note_push(name)
         reply = await _unless_hung_up(machine, gateway.receive())
         if _is_ok(reply):
             await self._hinder("reply", path, reply, machine)

@@ -3,7 +3,7 @@
 - Two shops sell the same `products`. What was received is in stock or was sold, and what a shop has
   sold is the sum of its `sales`.
 - Money only moves between a shop's `tills` and its `safes`.
-- `notes` are edited by everyone, and the backend moves them between the shops.
+- `notes` are edited by everyone, and the backend moves some between the shops.
 - All `posters` are of one edition. Together they are larger than a page of a pull.
 """
 
@@ -27,7 +27,8 @@ SOLD_OUT = 1
 ACCOUNTS = {"north": [1, 2], "south": [3, 4]}
 """The keys of a shop's tills, and of its safes."""
 MONEY = 4000
-NOTES = [1, 2, 3, 4]
+NOTES = {"north": [1, 2, 3, 4], "south": [5, 6, 7, 8]}
+MOVING_NOTES = [9, 10]
 POSTERS = [1, 2, 3, 4, 5, 6]
 
 TABLES = """
@@ -60,7 +61,8 @@ INSERT INTO products VALUES (1, 5, 5), (2, 200, 200), (3, 200, 200);
 INSERT INTO tills VALUES (1, 'north', 1000), (2, 'north', 1000);
 INSERT INTO tills VALUES (3, 'south', 1000), (4, 'south', 1000);
 INSERT INTO safes SELECT * FROM tills;
-INSERT INTO notes VALUES (1, 'north'), (2, 'north'), (3, 'south'), (4, 'south');
+INSERT INTO notes SELECT unnest(ARRAY[1, 2, 3, 4, 9]), 'north';
+INSERT INTO notes SELECT unnest(ARRAY[5, 6, 7, 8, 10]), 'south';
 INSERT INTO posters SELECT n, 0, repeat(n::text, 250000) FROM generate_series(1, 6) AS n;
 """
 

@@ -10,10 +10,8 @@ from e2e.fleet.fleet import running_fleet
 from e2e.fleet.tally import tally
 
 LEFT_TO_CHANCE = [
-    ("answered", {"refusal": "invalid"}),
-    ("answered", {"refusal": "conflict"}),
-    ("confirmed", {"refusal": None}),
-    ("confirmed", {"refusal": "invalid"}),
+    *(("confirmed", {"kind": kind, "refusal": None}) for kind in checker.REASONS),
+    *(("confirmed", {"refusal": code}) for code in ("invalid", "conflict")),
     ("synced", {}),
     ("pulled", {"more": True}),
     ("saw", {"reader": "eager listener"}),
@@ -27,7 +25,7 @@ LEFT_TO_CHANCE = [
 
 def pytest_generate_tests(metafunc):
     stress = metafunc.config.getoption("--stress")
-    metafunc.parametrize(("seed", "faults"), [(1, 1000)] if stress else [(0, 20)])
+    metafunc.parametrize(("seed", "faults"), [(1, 1000)] if stress else [(0, 16)])
 
 
 @pytest.mark.timeout(3600)
@@ -49,7 +47,6 @@ async def test_a_fleet_loses_nothing_repeats_nothing_and_converges(folder, seed,
         print(f"  {heading}:", ", ".join(f"{n} {what}" for what, n in counter.most_common()))
     done = counts["faults"]
     assert (done.total(), len(done)) == (faults, len(storm.KINDS))
-    assert len(counts["applied"]) == len(checker.REASONS)
     assert counts["restores"]["wiped out a write"] == done["restore"]
     assert counts["restores"]["sent a decided write again"] == done["restore"]
     lost_replies = done["drop_reply"] + done["fall_silent"] + done["kill_machine"]

@@ -77,15 +77,15 @@ class Till:
         else:
             self._note("stored", id=id)
             if self._draw.random() < 0.5:
-                self._tasks.create_task(self._confirm(id, write))
+                self._tasks.create_task(self._confirm(id, plan.kind, write))
 
-    async def _confirm(self, id, write):
+    async def _confirm(self, id, kind, write):
         try:
             await self._replication.confirm(write)
         except localsync.RejectedError as error:
-            self._note("confirmed", id=id, refusal=error.rejection.refusal.code)
+            self._note("confirmed", id=id, kind=kind, refusal=error.rejection.refusal.code)
         else:
-            self._note("confirmed", id=id, refusal=None)
+            self._note("confirmed", id=id, kind=kind, refusal=None)
 
     async def _withdraw(self):
         """Never a bare write: with no patches and no `meta`, a gateway could not tell its id."""

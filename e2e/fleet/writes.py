@@ -28,7 +28,8 @@ class Planner:
         return planner(id)
 
     def _sale(self, id):
-        product, quantity = self._draw.choice(shop.PRODUCTS), self._draw.randint(1, 3)
+        weights = [1 if each == shop.SOLD_OUT else 3 for each in shop.PRODUCTS]
+        [product], quantity = self._draw.choices(shop.PRODUCTS, weights), self._draw.randint(1, 3)
         sale = {"id": id, "shop": self._shop, "product": product, "quantity": quantity}
         gains = {"stock": -quantity, f"sold_{self._shop}": quantity}
 
@@ -53,7 +54,7 @@ class Planner:
 
     def _edit(self, id):
         """It says which edit it replaces, so the audit shows if it replaced another."""
-        note = self._draw.choice(shop.NOTES)
+        note = self._some_note()
 
         def edit():
             notes = self._stores["notes"]
@@ -63,9 +64,13 @@ class Planner:
 
     def _label(self, id):
         """A bare write, of which the last to arrive wins."""
-        note, fields = self._draw.choice(shop.NOTES), {"label": id}
+        note, fields = self._some_note(), {"label": id}
         effects = [("notes", note, fields)]
         return Plan("label", effects, lambda: self._stores["notes"].update(note, fields))
+
+    def _some_note(self):
+        """It may be in the other shop just now, and then the write fails here."""
+        return self._draw.choice(shop.NOTES[self._shop] + shop.MOVING_NOTES)
 
     def _transaction(self, id, kind, function, effects):
         return Plan(kind, effects, lambda: self._db.transaction(function, meta={"id": id}))
