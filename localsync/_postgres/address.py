@@ -33,6 +33,12 @@ class Address:
         """The arguments with which to connect."""
         return dict(self._options)
 
+    def label(self) -> str:
+        """Which database it is, as far as it says. The environment gives what it leaves out."""
+        name, host = self._options.get("dbname"), self._options.get("host")
+        label = f"the PostgreSQL database {name!r}" if name else "the default PostgreSQL database"
+        return f"{label} on {host}" if host else label
+
     def without_secrets(self, message: str) -> str:
         for name in ("password", "sslpassword"):
             if self._options.get(name):

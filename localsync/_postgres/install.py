@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from typing import Any, TypeAlias
 
 from psycopg import errors
 from psycopg.sql import SQL
@@ -32,7 +33,20 @@ _SHORT_WAITS = {"lock_timeout": "300ms"}
 _PAUSE = 0.3
 
 
-async def install(tables: Sequence[str | Table], keep: timedelta, connection: Connection) -> None:
+@dataclass(frozen=True)
+class Amendment:
+    """A table, with only some of its options. The others stay as they are installed."""
+
+    name: str
+    schema: str | None
+    options: Mapping[str, Any]
+    """Arguments of `Table`."""
+
+
+Tables: TypeAlias = Sequence[str | Table | Amendment]
+
+
+async def install(tables: Tables, keep: timedelta | None, connection: Connection) -> None:
     await _administer(connection, partial(_install, tables, keep))
 
 
@@ -45,13 +59,20 @@ async def reset(connection: Connection) -> None:
     await connection.execute("DELETE FROM localsync.epochs")
 
 
+async def read_entries(connection: Connection) -> dict[str, Entry]:
+    """The installed tables, by store."""
+    if not await _is_installed(connection):
+        return {}
+    return (await read_state(connection, None)).entries
+
+
 async def statements(
-    tables: Sequence[str | Table], keep: timedelta, connection: Connection, *, whole: bool = True
+    tables: Tables, keep: timedelta | None, connection: Connection, *, whole: bool = True
 ) -> str:
     """What installs the tables. It changes nothing.
 
     With `whole` it serves for any database that has them, and otherwise leaves out what this one
-    has already.
+    has already. A `keep` of None stays as it is.
     """
     is_installed = await _is_installed(connection)
     installed = list((await read_state(connection, None)).entries.values()) if is_installed else []
@@ -63,14 +84,15 @@ async def statements(
     _check_distinct(entries)
 
     parts = [ddl.make_schema()] if whole or not is_installed else []
-    parts.append(ddl.set_keep(keep))
+    if keep is not None:
+        parts.append(ddl.set_keep(keep))
     parts += map(ddl.forget, _displaced(entries, installed, relations))
     for entry in entries:
         parts.append(ddl.install_table(entry, None if whole else relations[_place(entry)]))
     return "\n".join(parts)
 
 
-async def _install(tables: Sequence[str | Table], keep: timedelta, connection: Connection) -> None:
+async def _install(tables: Tables, keep: timedelta | None, connection: Connection) -> None:
     await connection.execute(await statements(tables, keep, connection, whole=False))
 
 
@@ -111,16 +133,49 @@ async def _is_installed(connection: Connection) -> bool:
     return bool(is_installed)
 
 
-async def _entry(connection: Connection, table: str | Table, installed: list[Entry]) -> Entry:
+async def _entry(
+    connection: Connection, table: str | Table | Amendment, installed: list[Entry]
+) -> Entry:
     """All but its key. A plain name keeps the options that it has, its schema too."""
+    if isinstance(table, Table):
+        return await _stated(connection, table)
     if isinstance(table, str):
-        namesakes = [entry for entry in installed if entry.name == table]
-        if len(namesakes) > 1:
-            schema = await _schema_of(connection, table)
-            namesakes = [entry for entry in namesakes if entry.schema == schema]
-        if namesakes:
-            return namesakes[0]
-        table = Table(table)
+        table = Amendment(table, None, {})
+    old = await _namesake(connection, table, installed)
+    if old is None:
+        return await _stated(connection, Table(table.name, schema=table.schema, **table.options))
+    new = await _stated(connection, replace(_as_table(old), **table.options))
+    states_columns = "columns" in table.options or "writable" in table.options
+    return new if states_columns else replace(new, key=old.key)  # see `_with_key`
+
+
+async def _namesake(
+    connection: Connection, table: Amendment, installed: list[Entry]
+) -> Entry | None:
+    namesakes = [entry for entry in installed if entry.name == table.name]
+    if table.schema is not None or len(namesakes) > 1:
+        schema = table.schema or await _schema_of(connection, table.name)
+        namesakes = [entry for entry in namesakes if entry.schema == schema]
+    return namesakes[0] if namesakes else None
+
+
+def _as_table(entry: Entry) -> Table:
+    scope = None
+    if entry.scope_name is not None and entry.scope_column is not None:
+        scope = {entry.scope_name: entry.scope_column}
+    return Table(
+        entry.name,
+        schema=entry.schema,
+        store=entry.store,
+        scope=scope,
+        pull=entry.pull,
+        allow=entry.allow,
+        columns=entry.columns,
+        writable=entry.writable,
+    )
+
+
+async def _stated(connection: Connection, table: Table) -> Entry:
     scope_name, scope_column = scope_of(table)
     return Entry(
         schema=table.schema or await _schema_of(connection, table.name),
