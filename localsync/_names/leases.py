@@ -11,6 +11,9 @@ from localsync._platform.locks import Claim, is_claimed
 _LEASE = "lease-"
 _MARKER = "marker-"
 
+LEADER_LOCK = "leader"
+"""The file that the one connection which talks to the remote keeps locked."""
+
 
 class Lease:
     """An open connection's presence. Upgrades and deletes wait until it is dropped."""
@@ -32,6 +35,11 @@ def connected_pids(folder: Path) -> list[int]:
     """The processes with an open connection. Anyone may ask, as it removes nothing."""
     leases = file_names(folder, _LEASE)
     return sorted({owner_pid(name) for name in leases if is_claimed(folder / name)})
+
+
+def has_leader(folder: Path) -> bool:
+    """Anyone may ask. A connection that tries to lead in that instant succeeds at its next try."""
+    return is_claimed(folder / LEADER_LOCK)
 
 
 def closure_asked(folder: Path) -> CloseReason | None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from localsync._backends.sqlite.backend import SqliteBackend
 from localsync._errors import ConnectionClosedError, LocalSyncError
 from localsync._log import log
+from localsync._names.leases import LEADER_LOCK
 from localsync._platform.locks import Lock
 from localsync._replication.leader import lead
 from localsync._replication.line import Line
@@ -161,7 +162,7 @@ class Member:
 
     def _try_lock(self) -> bool:
         if self._lock is None:
-            self._lock = Lock(self._backend.handles.paths.locks / "leader")
+            self._lock = Lock(self._backend.handles.paths.locks / LEADER_LOCK)
         return self._lock.try_acquire()
 
     def _let_go(self) -> None:

@@ -37,7 +37,7 @@ def status_of(summary: Summary, *, is_running: bool) -> ReplicationStatus:
     return ReplicationStatus(
         state=condition.state,
         loaded=summary.loaded >= summary.first_load,
-        unsent=summary.last - summary.settled,
+        unsent=summary.unsent,
         rejected=summary.rejected,
         synced_at=None if synced_at is None else datetime.fromtimestamp(synced_at, UTC),
         error=condition.error,

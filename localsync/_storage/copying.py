@@ -82,7 +82,7 @@ def _lasting_snapshot(
 def read_backup(backup: Path, copy: Path) -> None:
     """Fill an empty file with a backup, as a sound database that is ready for use."""
     with closing(_open_private(copy)) as sql:
-        with closing(_open_backup(backup)) as source, snapshot(source):
+        with closing(open_backup(backup)) as source, snapshot(source):
             schema_version(source)  # this raises BUSY, where `backup` would wait for ever
             source.backup(sql)
         sql.execute("PRAGMA journal_mode = OFF").fetchall()
@@ -133,7 +133,7 @@ def _sync_fully(sql: sqlite3.Connection) -> None:
     sql.execute("PRAGMA fullfsync = ON")
 
 
-def _open_backup(backup: Path) -> sqlite3.Connection:
+def open_backup(backup: Path) -> sqlite3.Connection:
     """So that it is read with any WAL that was copied beside it, and nothing is left behind."""
     beside = files.companions(backup)
     if files.exists(beside.wal) and files.exists(beside.shm):  # it may be in use

@@ -34,11 +34,7 @@ def join(sql: sqlite3.Connection, asked: Membership) -> summary.Summary:
     if not parts.exist(sql):
         _create(sql)
     before = summary.read(sql)
-    if asked.identity is not None and before.identity not in (None, asked.identity):
-        raise ValueError(
-            "this database replicates under another identity, and may hold that user's unsent "
-            "writes; give each user a database of their own"
-        )
+    check_identity(before, asked.identity)
     identity = before.identity or asked.identity
     merges = _merges(before.merges, asked)
     if (identity, merges) != (before.identity, before.merges):
@@ -53,6 +49,14 @@ def join(sql: sqlite3.Connection, asked: Membership) -> summary.Summary:
         summary.change(sql, first_load=summary.ask_for_load(sql).load)
         _queue_rows(sql, added, Author(current_origin(sql), asked.version))
     return summary.read(sql)
+
+
+def check_identity(now: summary.Summary, identity: bytes | None) -> None:
+    if identity is not None and now.identity not in (None, identity):
+        raise ValueError(
+            "this database replicates under another identity, and may hold that user's unsent "
+            "writes; give each user a database of their own"
+        )
 
 
 def still_holds(asked: Membership, now: summary.Summary) -> bool:

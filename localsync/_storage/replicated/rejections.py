@@ -118,8 +118,9 @@ def shown_rows(sql: sqlite3.Connection, number: int) -> dict[RowId, bytes]:
     return {(store, from_column(column)): shown for store, column, shown in found if shown}
 
 
-def read_kept(sql: sqlite3.Connection) -> list[Rejection]:
-    found = sql.execute(f"{_READ} WHERE kept ORDER BY number").fetchall()
+def read_kept(sql: sqlite3.Connection, limit: int | None = None) -> list[Rejection]:
+    query = f"{_READ} WHERE kept ORDER BY number LIMIT coalesce(?, -1)"
+    found = sql.execute(query, [limit]).fetchall()
     return [_rejection_from(sql, columns) for columns in found]
 
 

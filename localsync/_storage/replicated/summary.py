@@ -51,6 +51,10 @@ class Summary(msgspec.Struct, frozen=True):
     """The last that has ended."""
     synced_at: float | None
 
+    @property
+    def unsent(self) -> int:
+        return self.last - self.settled
+
 
 _READ = """
 SELECT identity, merges, state, error,

@@ -92,3 +92,12 @@ def _read(
             if room <= 0:
                 break
     return mutations
+
+
+def count_shared(sql: sqlite3.Connection, other: sqlite3.Connection) -> int:
+    """How many of this file's unsent mutations are unsent in another file too."""
+    if not parts.exist(other):
+        return 0
+    query = "SELECT count(*) FROM _localsync_outbox WHERE number = ? AND writer = ?"
+    theirs = other.execute("SELECT number, writer FROM _localsync_outbox")
+    return sum(sql.execute(query, mutation).fetchall()[0][0] for mutation in theirs)
