@@ -1,6 +1,7 @@
 import pytest
 
 from e2e.cli.support import Cli, fill_big
+from tests.postgres.support import opened_site
 
 
 @pytest.fixture
@@ -16,3 +17,11 @@ async def big(db):
     rows = await db.collection("big", mode="on-demand")
     fill_big(db.path, 20_000)
     return rows
+
+
+@pytest.fixture
+async def site(postgres_url, direct_url, monkeypatch):
+    """An empty PostgreSQL database, which is also what `-` stands for."""
+    monkeypatch.setenv("LOCALSYNC_REMOTE", postgres_url)
+    async with opened_site(postgres_url, direct_url) as site:
+        yield site

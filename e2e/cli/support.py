@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import sqlite3
+import subprocess
 import sys
 from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import closing, suppress
@@ -51,6 +52,9 @@ class Cli:
         assert (outcome.status, outcome.err) == (0, "")
         return outcome
 
+    async def json(self, *args):
+        return json.loads((await self.ok(*args, "--json")).out)
+
     async def on_terminal(self, *args, typed=b""):
         """Run with a terminal as stdin and stderr. `err` is all that the terminal was sent."""
         ours, theirs = pty.openpty()
@@ -70,9 +74,47 @@ class Cli:
                 await process.communicate()
 
 
+_IN_TURN = """
+import contextlib, io, json, sys
+
+commands, without = json.loads(sys.argv[1])
+sys.modules.update(dict.fromkeys(without))
+from localsync._cli import main
+
+for command in commands:
+    sys.argv[1:] = command
+    out, err = io.StringIO(), io.StringIO()
+    try:
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            main()
+    except SystemExit as end:
+        print(json.dumps([end.code or 0, out.getvalue(), err.getvalue()]))
+"""
+
+
+def in_one_process(commands, *, without=()):
+    """For many that end at once, where starting Python would be most of the work.
+
+    The packages in `without` cannot be imported there.
+    """
+    program = [sys.executable, "-c", _IN_TURN, json.dumps([list(commands), without])]
+    lines = subprocess.check_output(program, stdin=DEVNULL).splitlines()
+    return [Outcome(*json.loads(line)) for line in lines]
+
+
 async def finish(process, stdin=None):
     out, err = await process.communicate(stdin)
     return Outcome(process.returncode, (out or b"").decode(), (err or b"").decode())
+
+
+async def until_said(process, words):
+    """Read its stderr up to the line that holds these words, and give all that."""
+    said = ""
+    while words not in said:
+        line = await process.stderr.readline()
+        assert line, f"it ended without saying {words!r}: {said}"
+        said += line.decode()
+    return said
 
 
 def _read_terminal(terminal):

@@ -1,5 +1,6 @@
 """The commands, on a database whose store is replicated."""
 
+import asyncio
 import json
 
 import pytest
@@ -51,3 +52,28 @@ async def test_check_finds_a_dropped_guard_and_puts_it_back(cli, db, server):
     assert (outcome.status, "_localsync_guard_update_todos" in outcome.out) == (1, True)
     await cli("check", "app", "--repair")
     await cli.ok("check", "app")
+
+
+async def test_info_delete_and_restore_count_the_unsent_writes(cli, db, server, tmp_path):
+    todos = db.collection("todos")
+    await todos.put({"id": 2})
+    await db.backup(tmp_path / "copy")  # which keeps that one
+    await asyncio.gather(todos.put({"id": 3}), todos.put_many([{"id": 4}, {"id": 5}]))
+    fields, text, delete, restore = await asyncio.gather(
+        cli.json("info", "app"),
+        cli.ok("info", "app"),
+        cli.on_terminal("delete", "app", typed=b"n\n"),
+        cli.on_terminal("restore", "app", tmp_path / "copy", typed=b"n\n"),
+    )
+    assert (fields["unsent"], "unsent writes   3\n" in text.out) == (3, True)
+    assert delete.err.index("destroys 3 unsent writes") < delete.err.index("Really")
+    assert restore.err.index("destroys 2 unsent writes") < restore.err.index("Really")
+    assert db.close_reason is None
+
+    await cli("restore", "app", tmp_path / "copy", "--yes")
+    outcome = await cli("delete", "app", "--yes")
+    assert (outcome.status, "destroys 1 unsent write " in outcome.err) == (0, True)
+
+
+async def test_with_nothing_unsent_delete_says_nothing_of_it(cli, server):
+    await cli.ok("delete", "app", "--yes")

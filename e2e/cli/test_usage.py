@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import localsync
-from e2e.cli.support import finish
+from e2e.cli.support import finish, in_one_process
 from localsync._cli.commands import commands
 
 NAMES = [
@@ -19,7 +19,10 @@ NAMES = [
     "import",
     "info",
     "list",
+    "postgres",
+    "replicate",
     "restore",
+    "status",
     "watch",
 ]
 
@@ -30,12 +33,14 @@ async def test_help_lists_every_command(cli):
 
 def test_every_command_has_examples_and_the_manual_has_every_option():
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
-    for name, command in commands.commands.items():
+    nested = commands.commands["postgres"].commands
+    every = commands.commands | {f"postgres {name}": each for name, each in nested.items()}
+    for name, command in every.items():
         text = command.get_help(click.Context(command))
         assert re.search(rf"Examples:\n +localsync {name}\b", text)
-        assert "--dir" in text
+        assert "--dir" in text or name.startswith("postgres")
         assert f"## `{name}`" in manual
-        assert all(option in manual for option in re.findall(r"--(?!help)[a-z]+", text))
+        assert all(option in manual for option in re.findall(r"--(?!help)[a-z-]+", text))
 
 
 async def test_bad_usage_is_one_line_and_status_two(cli, folder):
@@ -52,9 +57,9 @@ async def test_bad_usage_is_one_line_and_status_two(cli, folder):
     assert not folder.exists()
 
 
-async def test_only_import_creates_a_database(cli, folder):
+async def test_looking_and_removing_create_no_database(cli, folder):
     *refusals, deleted, listed = await asyncio.gather(
-        *(cli(command, "app") for command in ("info", "check", "watch")),
+        *(cli(command, "app") for command in ("info", "check", "watch", "status")),
         cli("export", "app", "todos"),
         cli("clear", "app", "todos", "--yes"),
         cli.ok("delete", "app", "--yes"),
@@ -67,7 +72,7 @@ async def test_only_import_creates_a_database(cli, folder):
     assert not folder.exists()
 
 
-async def test_only_import_creates_a_store(cli, db):
+async def test_export_and_clear_create_no_store(cli, db):
     await db.collection("todos")
     for outcome in await asyncio.gather(
         cli("export", "app", "todo"), cli("clear", "app", "todo", "--yes")
@@ -98,3 +103,49 @@ async def test_control_characters_never_reach_the_terminal(cli):
     for outcome in outcomes:
         assert "]0;x" in (text := outcome.out + outcome.err)
         assert text.replace("\n", "").isprintable() and "\nb" not in text
+
+
+def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch):
+    url, http = "postgresql://ann:hunter2@127.0.0.1/shop", "http://127.0.0.1/?key=hunter2"
+    header = "Authorization: Bearer hunter2"
+    cases = {
+        ("postgres", url): "No such command",
+        ("postgres", "reset", "host=127.0.0.1", "password=hunter2"): "extra argument",
+        ("postgres", "install", "host=127.0.0.1", "password=hunter2", "items"): "looks like",
+        ("postgres", "install", http, "items"): "PostgreSQL itself",
+        ("postgres", "install", url.replace("hunter2", "a@hunter2"), "items"): "%40",
+        ("postgres", "install", url, "items", "--allow", "read"): "not 'read'",
+        ("postgres", "install", url, "items", "--scope", ""): "must not be empty",
+        ("postgres", "uninstall", url): "--yes",
+        ("replicate", url, "app", "items"): "is a path",
+        ("replicate", "app", url.replace("postgresql", "mysql"), "items"): "must start with",
+        ("replicate", "app", "-", "items"): "$LOCALSYNC_REMOTE",
+        ("replicate", "app", url, "items", "--header", header): "--header is for",
+        ("replicate", "app", http, "items", "--scope", "shop=7"): "--scope is for",
+        ("replicate", "app", http, "items", header): "looks like",
+        ("replicate", "app", http, "items", "--header", *header.split()): "quotes",
+        ("replicate", "app", http, "items", "--header", header + "\n!"): "ASCII",
+        ("replicate", "app", url, "items", "--key", "item=sku"): "stores named",
+        ("replicate", "app", url, "items", "--merge", "items.n=sum"): "=last",
+        ("replicate", "app", url, "items", "--timeout", "5"): "needs --once",
+    }
+    monkeypatch.delenv("LOCALSYNC_REMOTE", raising=False)
+    for outcome, cause in zip(in_one_process(cases), cases.values(), strict=True):
+        outcome.failed(2, cause)
+        assert "hunter2" not in outcome.out + outcome.err
+    assert not folder.exists()
+
+
+def test_without_the_extras_help_works_and_a_command_names_the_one_it_needs(folder):
+    helped, postgres, http = in_one_process(
+        [
+            ("postgres", "install", "--help"),
+            ("postgres", "install", "postgresql:///shop", "items"),
+            ("replicate", "app", "http://127.0.0.1", "items"),
+        ],
+        without=["psycopg", "httpx", "starlette"],
+    )
+    assert (helped.status, "--writable" in helped.out) == (0, True)
+    postgres.failed(1, "extra `postgres`")
+    http.failed(1, "extra `http`")
+    assert not folder.exists()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -11,8 +11,10 @@ from localsync._names.paths import locate, resolve_directory
 from localsync._storage.layout import check_store_name
 from localsync._values.keys import KeyFields, key_fields
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-def _checked(convert: Callable[[Any], object]) -> Callable[[object, object, Any], object]:
+
+def checked(convert: Callable[[Any], object]) -> Callable[[object, object, Any], object]:
     """A callback that makes a usage error of the library's refusal."""
 
     def callback(context: object, parameter: object, value: Any) -> object:
@@ -24,26 +26,26 @@ def _checked(convert: Callable[[Any], object]) -> Callable[[object, object, Any]
     return callback
 
 
-@_checked
+@checked
 def _database(name: str) -> str:
     return locate(name, ".").name
 
 
-@_checked
+@checked
 def _store(name: str | None) -> str | None:
     if name is not None:
         check_store_name(name, ())
     return name
 
 
-@_checked
+@checked
 def _folder(given: str | None) -> Path:
     if given == "":  # an unset shell variable must not aim a delete at the default folder
         raise ValueError("it is empty; name a folder, or leave the option out")
     return resolve_directory(given)
 
 
-@_checked
+@checked
 def _key(fields: tuple[str, ...]) -> KeyFields | None:
     if not fields:
         return None
@@ -52,7 +54,7 @@ def _key(fields: tuple[str, ...]) -> KeyFields | None:
     return key_fields(fields)
 
 
-@_checked
+@checked
 def _timeout(seconds: float) -> float:
     check_timeout(seconds)
     return seconds
@@ -77,12 +79,19 @@ key = click.option(
     callback=_key,
     help="The key of a new store; repeat it for a key of several fields. Default: id.",
 )
-timeout = click.option(
-    "--timeout",
-    metavar="SECONDS",
-    type=float,
-    default=30,
-    show_default=True,
-    callback=_timeout,
-    help="How long to wait for connections to close.",
-)
+
+
+def timeout_option(default: float, meaning: str) -> Callable[[F], F]:
+    return click.option(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=default,
+        show_default=True,
+        callback=_timeout,
+        help=meaning,
+    )
+
+
+def timeout(command: F) -> F:
+    return timeout_option(30, "How long to wait for connections to close.")(command)

@@ -24,7 +24,7 @@ from localsync._backends.sqlite.discarding import discard_unused
 from localsync._backends.sqlite.opening import open_database
 from localsync._errors import LocalSyncError, LockTimeoutError
 from localsync._names.info import DatabaseInfo
-from localsync._names.leases import connected_pids
+from localsync._names.leases import connected_pids, has_leader
 from localsync._names.opening import OpenOptions
 from localsync._names.paths import locate
 from localsync._storage import scan
@@ -35,13 +35,18 @@ from localsync._values.keys import KeyFields
 
 T = TypeVar("T")
 
+PATIENCE = 30.0
+"""The seconds for which a command waits for a lock."""
+
 _BAR_INTERVAL = 0.1  # seconds
 
 
 @contextmanager
-def connected(name: str, folder: Path, *, create: bool = False) -> Iterator["Client"]:
+def connected(
+    name: str, folder: Path, *, create: bool = False, timeout: float = PATIENCE
+) -> Iterator["Client"]:
     paths = locate(name, folder)
-    options = OpenOptions(paths, version=None, create=create, durability="full", timeout=30.0)
+    options = OpenOptions(paths, version=None, create=create, durability="full", timeout=timeout)
     backend: SqliteBackend
 
     async def connect() -> Database:
@@ -69,6 +74,7 @@ class Client:
         self._db = db
         self._backend = backend
         self._snapshot: Snapshot | None = None
+        self.version = db.version
 
     def catalog(self) -> Catalog:
         return self._portal.call(self._backend.catalog)
@@ -88,6 +94,10 @@ class Client:
 
     def pids(self) -> list[int]:
         return connected_pids(self._backend.handles.paths.locks)
+
+    def has_leader(self) -> bool:
+        """Whether some process is talking to the database's remote."""
+        return has_leader(self._backend.handles.paths.locks)
 
     # Reading
 

@@ -5,7 +5,8 @@ A command's docstring is its help, and it returns its exit status, or None for 0
 
 import click
 
-from localsync._cli import backups, inspecting, removing, transfer
+from localsync._cli import backups, inspecting, postgres, removing, status, transfer
+from localsync._cli.replicate.command import replicate
 
 _COMMANDS = [
     inspecting.list_,
@@ -18,6 +19,9 @@ _COMMANDS = [
     backups.restore,
     removing.clear,
     removing.delete,
+    replicate,
+    status.status,
+    postgres.postgres,
 ]
 
 
@@ -31,6 +35,7 @@ def commands() -> None:
       localsync export shop orders > orders.jsonl
       localsync import shop orders orders.jsonl
       localsync delete shop --dir ./data
+      localsync replicate till postgresql:///shop products sales
 
     Exit status: 0 done, 1 failed, 2 bad usage, 3 timed out while blocked.
     """

@@ -23,6 +23,7 @@ from localsync._cli.terminal import (
 )
 from localsync._errors import ConnectionClosedError, CorruptDatabaseError
 from localsync._names.info import DatabaseInfo
+from localsync._storage.replicated import summary
 from localsync._values.keys import KeyFields
 
 
@@ -59,7 +60,7 @@ def _show_databases(databases: list[DatabaseInfo]) -> None:
 @arguments.folder
 @arguments.as_json
 def info(name: str, folder: Path, as_json: bool) -> None:
-    """Show a database's version, size, stores and users.
+    """Show a database's version, size, stores, users and unsent writes.
 
     \b
     Examples:
@@ -70,18 +71,23 @@ def info(name: str, folder: Path, as_json: bool) -> None:
         db = client.info()
         keys = {store: definition.key for store, definition in client.catalog().items()}
         pids = [pid for pid in client.pids() if pid != os.getpid()]
+        replication = client.read(summary.read_if_any)
     if as_json:
-        show_json({**asdict(db), "keys": keys, "pids": pids})
+        fields = {**asdict(db), "keys": keys, "pids": pids}
+        if replication is not None:
+            fields["unsent"] = replication.unsent
+        show_json(fields)
         return
-    show_table(
-        [
-            ("name", db.name),
-            ("path", db.path),
-            ("version", db.version),
-            ("size", byte_size(db.size)),
-            ("connected pids", ", ".join(map(str, pids)) or "none"),
-        ]
-    )
+    facts = [
+        ("name", db.name),
+        ("path", db.path),
+        ("version", db.version),
+        ("size", byte_size(db.size)),
+        ("connected pids", ", ".join(map(str, pids)) or "none"),
+    ]
+    if replication is not None:
+        facts.append(("unsent writes", f"{replication.unsent:,}"))
+    show_table(facts)
     show("")
     _show_stores(db.stores, keys)
 

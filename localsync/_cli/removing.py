@@ -10,9 +10,11 @@ from localsync._cli import arguments
 from localsync._cli.client import connected
 from localsync._cli.terminal import (
     confirm,
+    counted,
     show,
     tell,
 )
+from localsync._names.losses import unsent_writes_lost
 from localsync._names.name_lock import OnBlocked
 from localsync._names.paths import locate
 from localsync._storage import files
@@ -34,6 +36,7 @@ def delete(name: str, folder: Path, yes: bool, timeout: float) -> None:
       localsync delete shop
       localsync delete shop --yes --timeout 5
     """
+    tell_of_unsent_writes(name, folder)
     confirmed = yes
     # With no database there is nothing to ask about, and one made meanwhile must not go unasked.
     if not confirmed and files.size(locate(name, folder).path) > 0:
@@ -46,6 +49,16 @@ def delete(name: str, folder: Path, yes: bool, timeout: float) -> None:
         show(f"Deleted the database {name!r}.")
     else:
         show(f"There is no database {name!r} in {folder}, so nothing was deleted.")
+
+
+def tell_of_unsent_writes(name: str, folder: Path, backup: Path | None = None) -> None:
+    """Those that a delete would destroy, or a restore of this backup."""
+    lost = unsent_writes_lost(locate(name, folder).path, backup)
+    if lost:
+        tell(
+            f"localsync: this destroys {counted(lost, 'unsent write')} in {name!r}, which the "
+            "server may not have; `localsync replicate` sends what is unsent"
+        )
 
 
 def telling_of_blockers(name: str) -> OnBlocked:

@@ -37,8 +37,7 @@ class Problem:
         return f"store {self.store!r}, key {brief(self.key)}: {self.text}"
 
     def as_json(self) -> dict[str, Any]:
-        key = msgspec.json.decode(_key_text(self.key))
-        return {"store": self.store, "key": key, "problem": self.text}
+        return {"store": self.store, "key": key_as_json(self.key), "problem": self.text}
 
 
 @dataclass
@@ -143,6 +142,15 @@ def _read(text: bytes) -> dict[str, Any]:
     if type(row) is not dict:
         raise Fault("is not a JSON object")
     return row
+
+
+def value_as_json(value: object) -> Any:
+    """With what JSON lacks tagged, as `export` prints it."""
+    return msgspec.json.decode(encode(value))
+
+
+def key_as_json(key: Key) -> Any:
+    return msgspec.json.decode(_key_text(key))
 
 
 def _key_text(key: Key) -> bytes:

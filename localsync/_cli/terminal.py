@@ -45,6 +45,14 @@ def show_table(rows: Sequence[Sequence[object]]) -> None:
         show("  ".join(padded).rstrip())
 
 
+def show_script(text: str) -> None:
+    """Lines for another program, which needs them exactly, in UTF-8 whatever the locale."""
+    if is_terminal(sys.stdout):
+        text = "\n".join(map(printable, text.split("\n")))
+    with _writing():
+        click.echo(text.encode())
+
+
 def show_json(value: object) -> None:
     with _writing():
         click.echo(json.dumps(value, indent=2, default=os.fspath))

@@ -109,7 +109,9 @@ def import_(
         raise click.UsageError("--number makes a key of one field, so give --key at most once")
     catalog = _catalog(name, folder)
     stores = catalog or {}
-    fields = _key_for_import(store, stores, key)
+    fields = known_key(store, stores, key)
+    if fields is None:
+        fields = "id"
     if number and isinstance(fields, tuple):
         raise click.ClickException(
             f"store {store!r} has the key {fields!r}, and --number makes a key of one field"
@@ -143,14 +145,14 @@ def _catalog(name: str, folder: Path) -> Catalog | None:
         return None
 
 
-def _key_for_import(store: str, stores: Catalog, asked: KeyFields | None) -> KeyFields:
-    """The store's own key if it exists, which `--key` must not contradict."""
+def known_key(store: str, stores: Catalog, asked: KeyFields | None) -> KeyFields | None:
+    """The store's own key if it exists, which `--key` must not contradict, or else that."""
     try:
         check_store_name(store, stores)
     except ValueError as error:
         raise click.ClickException(str(error)) from None
     if store not in stores:
-        return "id" if asked is None else asked
+        return asked
     own = stores[store].key
     if asked is not None and field_names(asked) != field_names(own):
         raise click.ClickException(
