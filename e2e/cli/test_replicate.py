@@ -53,7 +53,7 @@ async def test_what_the_server_does_not_accept_makes_nothing(
 ):
     _, url = make_role(password="right")
     cases = {
-        ("-", "itmes"): "blocked: no table is installed for the store 'itmes' (the server has 'it",
+        ("-", "itmes"): "for the store 'itmes' (the server has items, seats)",
         ("-", "seats", "--key", "seats=n"): "has the primary key ('line', 'n')",
         ("-", "items", "--scope", "shpo=7"): "has the scope 'shop'",
         (url.replace(":right@", ":hunter2@"), "items"): "authentication failed",

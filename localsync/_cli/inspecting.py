@@ -60,7 +60,7 @@ def _show_databases(databases: list[DatabaseInfo]) -> None:
 @arguments.folder
 @arguments.as_json
 def info(name: str, folder: Path, as_json: bool) -> None:
-    """Show a database's version, size, stores, users and unsent writes.
+    """Show a database's size, stores, users and unsent writes.
 
     \b
     Examples:

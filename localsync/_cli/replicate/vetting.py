@@ -47,7 +47,8 @@ async def _ask(plan: Plan, server: Server) -> dict[str, KeyFields]:
 def _check_installed(plan: Plan, tables: TableKeys) -> None:
     for store in plan.added:
         if store not in tables:
-            known = ", ".join(map(repr, sorted(tables))) or "none"
+            # With no quotes: `'sessions', ...` would pass for a secret, and be hidden.
+            known = ", ".join(sorted(tables)) or "none"
             raise RemoteBlockedError(
                 f"no table is installed for the store {store!r} (the server has {known}); "
                 "check the name, or run `localsync postgres install`"
