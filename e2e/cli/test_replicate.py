@@ -166,7 +166,7 @@ async def test_over_http_headers_are_sent_and_a_refusal_times_out_with_its_cause
         await cli.ok(*once, "Authorization: Bearer right", "--key", "goods=sku")
         async with localsync.connect("till") as db:
             await (await db.collection("goods")).update("a", {"n": 2})
-        refused = await cli(*once, "Authorization: Bearer hunter2", "--timeout", "3")
+        refused = await cli(*once, "Authorization: Bearer hunter2", "--timeout", "6")
         assert server.rows["goods"]["a"]["n"] == 1
         await cli.ok(*once, "authorization:Bearer right")
     assert server.rows["goods"]["a"]["n"] == 2
