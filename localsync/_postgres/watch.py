@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from localsync._postgres.access import PLANNING, Access, set_locally
 from localsync._postgres.outlook import Outlook
@@ -23,8 +23,15 @@ _SETTINGS = set_locally(PLANNING)
 _IDLE_TURNS = 10
 
 
-Logged: TypeAlias = dict[int, dict[str | None, int]]
-"""The newest transaction of each source and scope. The scope None stands for all the rows."""
+class _Ends(NamedTuple):
+    """Of some transactions, the lowest id and the highest."""
+
+    oldest: int
+    newest: int
+
+
+Logged: TypeAlias = dict[int, dict[str | None, _Ends]]
+"""The transactions of each source and scope. The scope None stands for all the rows."""
 
 
 class _Waiter:
@@ -37,27 +44,41 @@ class _Waiter:
         self._seen: Snapshot | None = None
         """The moment at which it last looked, and found nothing."""
         self._scopes: dict[int, Sequence[str | None]] = {}
+        self._heard_early: list[Logged] = []
+        """During its first look, which tells it its scopes. To look again for each of these would
+        double the work of a server just when it is slow."""
 
     def found_nothing(self, outlook: Outlook) -> None:
         self._seen = outlook.now
         self._scopes = {store.entry.source: store.scopes_in_log() for store in outlook.followed()}
+        while self._heard_early:
+            self.hear(self._heard_early.pop())
 
     def hear(self, logged: Logged | None) -> None:
         """None says that anything may have happened."""
-        if logged is None or self._seen is None:
+        if logged is None:
             self.woken.set()
-            return
-        for xid in self._concerning_it(logged):
-            self.woken.set()
-            self.has_news |= not self._seen.sees(xid)
+        elif self._seen is None:
+            self._heard_early.append(logged)
+        else:
+            for ends in self._concerning_it(logged):
+                self._weigh(ends, self._seen)
 
-    def _concerning_it(self, logged: Logged) -> Iterator[int]:
+    def _weigh(self, ends: _Ends, seen: Snapshot) -> None:
+        """What its look saw is no news, as with its machine's own push just before the wait."""
+        if not (seen.sees(ends.oldest) and seen.sees(ends.newest)):
+            self.has_news = True
+            self.woken.set()
+        elif any(ends.oldest < xid < ends.newest for xid in seen.open):
+            self.woken.set()  # one that was open then may be among them
+
+    def _concerning_it(self, logged: Logged) -> Iterator[_Ends]:
         for source in logged.keys() & self._scopes.keys():
-            newest, ours = logged[source], self._scopes[source]
+            theirs, ours = logged[source], self._scopes[source]
             if None in ours:
-                yield from newest.values()
+                yield from theirs.values()
             else:
-                yield from (newest[scope] for scope in (None, *ours) if scope in newest)
+                yield from (theirs[scope] for scope in (None, *ours) if scope in theirs)
 
 
 class Watcher:
@@ -128,6 +149,6 @@ async def _logged(since: str | None, connection: Connection) -> tuple[Logged, st
     results.nextset()  # and the settings
     [(found, snapshot, shape)] = await results.fetchall()
     logged: Logged = {}
-    for source, scope, xid in found:
-        logged.setdefault(source, {})[scope] = xid
+    for source, scope, oldest, newest in found:
+        logged.setdefault(source, {})[scope] = _Ends(oldest, newest)
     return logged, snapshot, shape

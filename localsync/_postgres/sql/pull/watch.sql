@@ -2,9 +2,9 @@
 BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
 SELECT {settings};
 
--- The sources and scopes that were logged since a snapshot, each with its newest transaction; the
--- snapshot now; and a text that changes with the epoch, or with an installed table's options,
--- columns, triggers or policies.
+-- The sources and scopes that were logged since a snapshot, each with its oldest and its newest
+-- transaction; the snapshot now; and a text that changes with the epoch, or with an installed
+-- table's options, columns, triggers or policies.
 WITH spans (low, high) AS (
     SELECT pg_snapshot_xmax({since}::pg_snapshot), pg_snapshot_xmax(pg_current_snapshot())
     UNION ALL
@@ -13,17 +13,17 @@ WITH spans (low, high) AS (
     FROM pg_snapshot_xip({since}::pg_snapshot) AS xid
     WHERE pg_visible_in_snapshot(xid, pg_current_snapshot())
 ), logged AS (
-    SELECT source, entry.scope, max(entry.xid::text::int8) AS newest
+    SELECT source, entry.scope, min(entry.xid) AS oldest, max(entry.xid) AS newest
     FROM localsync.tables, unnest(ARRAY[source, -source]) AS signed (either), spans, LATERAL (
-        SELECT scope, xid FROM localsync.log
+        SELECT scope, xid::text::int8 AS xid FROM localsync.log
         WHERE log.source = either AND xid >= low AND xid < high
-        ORDER BY xid
+        ORDER BY log.xid
         OFFSET 0
     ) AS entry
     GROUP BY source, entry.scope
 )
 SELECT
-    (SELECT coalesce(json_agg(json_build_array(source, scope, newest)), '[]') FROM logged),
+    (SELECT coalesce(json_agg(json_build_array(source, scope, oldest, newest)), '[]') FROM logged),
     pg_current_snapshot()::text,
     md5(concat(
         ARRAY(SELECT token FROM localsync.epochs ORDER BY token),
