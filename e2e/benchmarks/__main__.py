@@ -20,6 +20,7 @@ from e2e.benchmarks import (
     replication_server,
     replication_writes,
     report,
+    scale,
     typed_writes,
 )
 
@@ -46,7 +47,10 @@ REPLICATION = {
     replication_server.triggers: 5,
     replication_server.long_log: 5,
 }
-WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *REPLICATION]}
+SCALE = {scale.idle_machines: 1, scale.busy_machines: 1}
+WITH_A_SERVER = REPLICATION | SCALE
+GROUPS = {"replication": REPLICATION, "scale": SCALE}
+WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *WITH_A_SERVER]}
 
 
 def main():
@@ -54,13 +58,12 @@ def main():
     parser.add_argument(
         "workloads",
         nargs="*",
-        help=f"of {', '.join(WORKLOADS)}; or replication, for the last {len(REPLICATION)}; "
-        "all by default",
+        help=f"of {', '.join(WORKLOADS)}; or a group, of {', '.join(GROUPS)}; all by default",
     )
     parser.add_argument(
         "--rounds",
         type=int,
-        help=f"{ROUNDS_BESIDE_PEERS} by default, fewer for replication, "
+        help=f"{ROUNDS_BESIDE_PEERS} by default, fewer for replication and scale, "
         f"or {ROUNDS_AGAINST_COMMIT} with --against",
     )
     mode = parser.add_mutually_exclusive_group()
@@ -82,8 +85,8 @@ def main():
     if options.against is None:
         beside_peers(names or list(WORKLOADS), options.rounds, options.publish)
         return
-    if any(WORKLOADS[name] in REPLICATION for name in names):
-        parser.error("--against does not run the replication workloads")
+    if any(WORKLOADS[name] in WITH_A_SERVER for name in names):
+        parser.error("--against does not run the workloads of replication and scale")
     names = names or [workload.__name__ for workload in OWN_SIDES]
     try:
         against_commit(options.against, names, options.rounds or ROUNDS_AGAINST_COMMIT)
@@ -92,23 +95,25 @@ def main():
 
 
 def expanded(names):
-    group = [workload.__name__ for workload in REPLICATION]
-    return [each for name in names for each in (group if name == "replication" else [name])]
+    members = {name: [workload.__name__ for workload in group] for name, group in GROUPS.items()}
+    return [each for name in names for each in members.get(name, [name])]
 
 
 def beside_peers(names, rounds, publish):
-    local, replicated = {}, {}
+    local, replicated, scaled = {}, {}, {}
     for name in names:
         print(f"measuring {name}", file=sys.stderr)
         workload = WORKLOADS[name]
-        comparisons = replicated if workload in REPLICATION else local
-        for _ in range(rounds or REPLICATION.get(workload, ROUNDS_BESIDE_PEERS)):
+        comparisons = local
+        if workload in WITH_A_SERVER:
+            comparisons = scaled if workload in SCALE else replicated
+        for _ in range(rounds or WITH_A_SERVER.get(workload, ROUNDS_BESIDE_PEERS)):
             for figure in workload():
                 comparisons.setdefault((figure.workload, figure.peer), []).append(figure)
-    print(f"{VERSIONS}\n\n{report.table((local | replicated).values())}")
+    print(f"{VERSIONS}\n\n{report.table((local | replicated | scaled).values())}")
     if publish:
         page = DOCS / "performance.md"
-        tables = iter([report.table(local.values()), report.table(replicated.values())])
+        tables = (report.table(each.values()) for each in (local, replicated, scaled))
         old_table = r"(?m)^\| Workload \| localsync \|.*(\n\|.*)*"
         page.write_text(re.sub(old_table, lambda _: next(tables), page.read_text()))
         (DOCS / "performance.svg").write_text(report.chart(local.values()))

@@ -155,9 +155,9 @@ def alone(function, *arguments):
     return together((function, *arguments))[0]
 
 
-def meet():
+def meet(patience=120):
     """Wait for the other processes of this `together`. Each gets a different number, from 0."""
-    return _barrier.wait(timeout=120)
+    return _barrier.wait(timeout=patience)
 
 
 def _adopt(barrier, side):

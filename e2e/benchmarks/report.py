@@ -6,11 +6,18 @@ from statistics import median
 
 
 def number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.{2 - math.floor(math.log10(value))}f}"
+    """A count or a large number is given whole, and any other to three digits."""
+    if isinstance(value, int) or value == 0 or value >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.{2 - math.floor(math.log10(value))}f}"
 
 
 def amount(values, unit):
-    return number(median(values)) + ("" if unit == "/s" else " ") + unit
+    return number(median(values)) + suffix(unit)
+
+
+def suffix(unit):
+    return unit if unit in ("", "/s") else f" {unit}"
 
 
 def table(comparisons):
@@ -19,7 +26,7 @@ def table(comparisons):
         first, scores = rounds[0], [figure.score for figure in rounds]
         score, spread = median(scores), f"({number(min(scores))} to {number(max(scores))})"
         if first.peer is None:
-            peer, result, unit = "", spread, f" {first.unit}"
+            peer, result, unit = "", spread if len(rounds) > 1 else "", suffix(first.unit)
         else:
             peer = f"{first.peer}: {amount([figure.theirs for figure in rounds], first.unit)}"
             cost = "the memory" if first.unit == "MB" else "the time"
@@ -27,7 +34,7 @@ def table(comparisons):
         target, met = "", True
         if first.at_least:
             target, met = f"at least {first.at_least:g}{unit}", score >= first.at_least
-        elif first.at_most:
+        elif first.at_most is not None:
             target, met = f"at most {first.at_most:g}{unit}", score <= first.at_most
         ours = amount([figure.ours for figure in rounds], first.unit)
         cells = first.workload, ours, peer, result, target + ("" if met else ": **missed**")
