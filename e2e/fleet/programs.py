@@ -68,5 +68,6 @@ def prepare(history):
     if sys.platform == "linux":  # a stopped process would not notice that the test has died
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     record = Recorder(history, "")
-    logging.getLogger().addHandler(_CrashOnError(record))
+    handlers = [_CrashOnError(record), logging.FileHandler(history.with_name("warnings"))]
+    logging.basicConfig(handlers=handlers, format="%(asctime)s %(process)d %(message)s")
     return record

@@ -31,7 +31,7 @@ def pytest_generate_tests(metafunc):
 @pytest.mark.timeout(3600)
 async def test_a_fleet_loses_nothing_repeats_nothing_and_converges(folder, seed, faults):
     folder.mkdir()
-    print(f"\nfleet: seed {seed}, with its history in {folder}")
+    print(f"\nfleet: seed {seed}, with its history and warnings in {folder}")
     async with running_fleet(folder, seed) as fleet:
         await storm.rage(fleet, seed, faults)
         for kind, facts in LEFT_TO_CHANCE:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import suppress
 from random import Random
 
 import localsync
@@ -77,7 +78,7 @@ class Till:
         else:
             self._note("stored", id=id)
             if self._draw.random() < 0.5:
-                self._tasks.create_task(self._confirm(id, plan.kind, write))
+                self._meanwhile(self._confirm, id, plan.kind, write)
 
     async def _confirm(self, id, kind, write):
         try:
@@ -95,7 +96,16 @@ class Till:
             await self._replication.withdraw(mutation)
 
     async def _begin_sync(self):
-        self._tasks.create_task(self._sync())
+        self._meanwhile(self._sync)
+
+    def _meanwhile(self, wait, *arguments):
+        """A closure is left for the main loop to meet, or the group would cancel it in a write."""
+
+        async def until_closed():
+            with suppress(localsync.ConnectionClosedError):
+                await wait(*arguments)
+
+        self._tasks.create_task(until_closed())
 
     async def _sync(self):
         call = next(self._ids)
