@@ -1,7 +1,7 @@
 """Between a message and the bytes of a request or a reply: the envelope, gzip, and the limits."""
 
 import zlib
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Iterator
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 _GZIP = zlib.MAX_WBITS | 16
 _WORTH_COMPRESSING = 1024
+_PACKED_PIECE = 4096  # which unpacks to 4 MiB at most
 _LONGEST_COMPLAINT = 300
 
 
@@ -47,7 +48,7 @@ def seal(call: str, message: object, *, compress: bool = True) -> Body:
     return Body(text, None)
 
 
-def unseal(text: bytes | bytearray, shape: type[T]) -> tuple[str, T]:
+def unseal(text: bytes, shape: type[T]) -> tuple[str, T]:
     """The call and the message. The version is looked at first, as it decides the shape."""
     envelope = parse(text, Envelope)
     if envelope.protocol != VERSION:
@@ -58,7 +59,7 @@ def unseal(text: bytes | bytearray, shape: type[T]) -> tuple[str, T]:
     return envelope.call, parse(envelope.body, shape)
 
 
-def parse(text: bytes | bytearray | msgspec.Raw, shape: type[T]) -> T:
+def parse(text: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(text, type=shape)
     except RecursionError:
@@ -67,32 +68,36 @@ def parse(text: bytes | bytearray | msgspec.Raw, shape: type[T]) -> T:
         raise Malformed(str(error)[:_LONGEST_COMPLAINT]) from None
 
 
-def unpack(body: Body, limit: int) -> bytes | bytearray:
+def unpack(body: Body, limit: int) -> bytes:
+    return b"".join(_pieces(body, limit))
+
+
+def unpacked_size(body: Body, limit: int) -> int:
+    """It holds only a piece at a time."""
+    return sum(map(len, _pieces(body, limit)))
+
+
+def _pieces(body: Body, limit: int) -> Iterator[bytes | bytearray]:
     """No more is unpacked than it takes to pass the limit."""
     encoding = (body.encoding or "identity").strip().lower()
     if encoding not in ("identity", "gzip"):
         raise Malformed("its Content-Encoding is not gzip")
-    text = _gunzip(body.content, limit + 1) if encoding == "gzip" else body.content
-    if len(text) > limit:
-        raise TooLarge(limit)
-    return text
+    size = 0
+    for piece in _gunzip(body.content) if encoding == "gzip" else [body.content]:
+        size += len(piece)
+        if size > limit:
+            raise TooLarge(limit)
+        yield piece
 
 
-def is_larger(body: Body, size: int) -> bool:
-    """Once unpacked."""
-    try:
-        unpack(body, size)
-    except TooLarge:
-        return True
-    return False
-
-
-def _gunzip(content: bytes | bytearray, most: int) -> bytes:
+def _gunzip(content: bytes | bytearray) -> Iterator[bytes]:
     unpacker = zlib.decompressobj(_GZIP)
     try:
-        text = unpacker.decompress(content, most)
+        for start in range(0, len(content), _PACKED_PIECE):
+            yield unpacker.decompress(content[start : start + _PACKED_PIECE])
+            if unpacker.unused_data:
+                raise Malformed("its gzip has something after it")
     except zlib.error:
         raise Malformed("its gzip is damaged") from None
-    if len(text) < most and (not unpacker.eof or unpacker.unused_data):
-        raise Malformed("its gzip is cut short, or has something after it")
-    return text
+    if not unpacker.eof:
+        raise Malformed("its gzip is cut short")

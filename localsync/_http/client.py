@@ -7,10 +7,8 @@ from functools import partial
 from typing import Self, TypeVar
 
 from localsync._http import bodies, pulls, pushes
-from localsync._http.bodies import Body
 from localsync._http.destination import Auth, Destination
 from localsync._http.protocol import (
-    LARGEST_REPLY,
     Malformed,
     SentAnswers,
     SentPage,
@@ -135,8 +133,8 @@ class Http:
     ) -> T:
         call = secrets.token_hex(8)
 
-        def read(reply: Body) -> T:
-            answered, sent = bodies.unseal(bodies.unpack(reply, LARGEST_REPLY), shape)
+        def read(reply: bytes) -> T:
+            answered, sent = bodies.unseal(reply, shape)
             if answered != call:
                 raise Malformed("it answers another request, so a cache may stand between")
             return convert(sent)

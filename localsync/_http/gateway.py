@@ -6,11 +6,10 @@ threads.
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import TypeAlias, TypeVar
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
@@ -29,9 +28,11 @@ from localsync._http.protocol import (
     SentWait,
     TooLarge,
 )
+from localsync._http.room import Room
 from localsync._replication.line import check_answers, check_remote
 from localsync._replication.remote import Pull, Remote
 from localsync._replication.tasks import meanwhile
+from localsync._values.mutations import Refusal
 
 Sent = TypeVar("Sent")
 T = TypeVar("T")
@@ -96,18 +97,23 @@ def gateway(remote_for: RemoteFor) -> ASGIApp:
         return Route(path, endpoint, methods=["POST"], name=f"localsync{path}")
 
     # A router, and not an application, so that `request.app` stays the one that it is mounted in.
-    push = partial(_push, asyncio.Lock())
+    push = partial(_push, Room())
     return Router([route("/push", push), route("/pull", _pull), route("/wait", _wait)])
 
 
-async def _push(turn: asyncio.Lock, request: Request, remote: Remote) -> Response:
-    """Large ones take turns: a few kilobytes of gzip can stand for a gigabyte of objects."""
+async def _push(room: Room, request: Request, remote: Remote) -> Response:
     body = await _receive(request, LARGEST_PUSH)
-    is_large = await asyncio.to_thread(bodies.is_larger, body, ORDINARY_REQUEST)
-    async with turn if is_large else nullcontext():
-        call, mutations = await _read(body, LARGEST_PUSH, SentPush, pushes.read_push)
-        answers = check_answers(await remote.push(mutations), mutations)
+    size = await asyncio.to_thread(bodies.unpacked_size, body, LARGEST_PUSH)
+    async with room.holding(size):
+        if size > ORDINARY_REQUEST and await request.is_disconnected():
+            raise ClientDisconnect  # while it waited for its turn
+        call, answers = await _decide(body, remote)
     return await _reply(request, call, partial(pushes.write_answers, answers))
+
+
+async def _decide(body: Body, remote: Remote) -> tuple[str, list[Refusal | None]]:
+    call, mutations = await _read(body, LARGEST_PUSH, SentPush, pushes.read_push)
+    return call, check_answers(await remote.push(mutations), mutations)
 
 
 async def _pull(request: Request, remote: Remote) -> Response:

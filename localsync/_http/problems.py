@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from localsync._errors import RemoteBlockedError
-from localsync._http.protocol import MEDIA_TYPE, Malformed, Problem, TooLarge
+from localsync._http.protocol import MEDIA_TYPE, Malformed, Problem, TooLarge, UnknownZone
 from localsync._log import log
 from localsync._replication.redaction import describe_safely
 from localsync._replication.remote import TurnedAway
@@ -26,6 +26,8 @@ class Stalled(Exception):
 
 def reply_to(error: Exception) -> Response:
     match error:
+        case UnknownZone():
+            return _problem(409, f"the gateway cannot read the request: {error}", blocked=True)
         case Malformed():
             return _problem(400, f"the request is malformed: {error}")
         case TooLarge():

@@ -25,7 +25,12 @@ ORDINARY_REQUEST = 2 * 2**20
 LARGEST_REPLY = 256 * 2**20
 """A last page grows to hold all that changed meanwhile, so this is well above a push's."""
 
+LARGEST_NESTED_CURSOR = 16 * 1024
+"""For one that is no string. A wait holds its cursor, and lists take many times their text."""
+
 MOST_MUTATIONS = 1000
+MOST_STORES = 10_000
+MOST_WRITERS = 20_000
 LONGEST_WAIT = 300.0
 
 Value: TypeAlias = msgspec.Raw
@@ -36,6 +41,10 @@ NOTHING = Value()
 
 class Malformed(Exception):
     """What was read is not of this protocol. The message is fit to show to its sender."""
+
+
+class UnknownZone(Malformed):
+    """The sender's system has a time zone that the reader's lacks, which its owner can mend."""
 
 
 class TooLarge(Exception):
@@ -91,9 +100,9 @@ class SentAnswers(msgspec.Struct):
 
 
 class SentPull(msgspec.Struct):
-    stores: dict[str, str | tuple[str, ...]]
+    stores: Annotated[dict[str, str | tuple[str, ...]], msgspec.Meta(max_length=MOST_STORES)]
     cursor: Value
-    writers: list[Token]
+    writers: Annotated[list[Token], msgspec.Meta(max_length=MOST_WRITERS)]
     version: Count
 
 

@@ -6,7 +6,14 @@ from itertools import islice
 from typing import Any
 
 from localsync._errors import InvalidRowError
-from localsync._http.protocol import Malformed, SentPage, SentPull, Value
+from localsync._http.protocol import (
+    LARGEST_NESTED_CURSOR,
+    MOST_WRITERS,
+    Malformed,
+    SentPage,
+    SentPull,
+    Value,
+)
 from localsync._http.values import read_fields, read_key, read_value, write_value
 from localsync._log import log
 from localsync._replication.pages import key_if_any
@@ -15,8 +22,6 @@ from localsync._values.codec import Fault
 from localsync._values.keys import key_fields, make_key
 from localsync._values.records import RowCodec
 
-_MOST_WRITERS = 20_000
-"""So many fit in a request. Only a lost reply makes one matter, and pushes go oldest first."""
 _MOST_REASONS = 3
 
 
@@ -24,7 +29,8 @@ _MOST_REASONS = 3
 
 
 def write_pull(request: Pull) -> SentPull:
-    writers = list(islice(request.writers, _MOST_WRITERS))
+    """Only a lost reply makes a writer matter, and pushes go oldest first."""
+    writers = list(islice(request.writers, MOST_WRITERS))
     return SentPull(dict(request.stores), write_value(request.cursor), writers, request.version)
 
 
@@ -52,6 +58,8 @@ def read_page(sent: SentPage) -> Page:
 
 
 def read_pull(sent: SentPull) -> Pull:
+    if len(sent.cursor) > LARGEST_NESTED_CURSOR and not bytes(sent.cursor).startswith(b'"'):
+        raise Malformed("the cursor is no string, and is larger than the limit of 16 KiB")
     try:
         stores = {store: key_fields(fields) for store, fields in sent.stores.items()}
     except ValueError:

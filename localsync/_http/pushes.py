@@ -50,7 +50,10 @@ def write_push(mutations: Sequence[Mutation]) -> SentPush:
 
 
 def _write_mutation(mutation: Mutation) -> SentMutation:
-    meta = _NULL if mutation.meta is None else write_value(dict(mutation.meta))
+    """A withdrawn one goes without its `meta`, which may be what the gateway cannot read."""
+    meta = _NULL
+    if mutation.meta is not None and mutation.patches:
+        meta = write_value(dict(mutation.meta))
     patches = [_write_patch(patch) for patch in mutation.patches]
     return SentMutation(
         mutation.writer, mutation.number, mutation.at, mutation.version, meta, patches
@@ -95,7 +98,8 @@ def _read_answer(text: Value) -> Refusal | None:
 
 
 def read_push(sent: SentPush) -> list[Mutation]:
-    """What is refused here no machine sends, so it can hold up no outbox."""
+    """A refusal here holds up an outbox until that write is withdrawn. So whatever a machine may
+    well send is left to the remote to judge."""
     highest: dict[str, int] = {}
     for each in sent.mutations:
         if each.number <= highest.get(each.writer, -1):

@@ -7,7 +7,6 @@ request, with its credentials.
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 
 import httpx
 
@@ -39,11 +38,11 @@ class Transport:
         """In timeouts, for the reply to a large request. A proxy may have taken it all, and still
         be passing it on, which cannot be seen from here. So it doubles each time that runs out."""
         self._client: httpx.AsyncClient | None = None
-        self._under_way: dict[asyncio.Task[Body], Attempt] = {}
+        self._under_way: dict[asyncio.Task[bytes], Attempt] = {}
         self._is_closed = False
 
-    async def post(self, call: str, body: Body) -> Body:
-        """The body of a gateway's reply of 200."""
+    async def post(self, call: str, body: Body) -> bytes:
+        """The unpacked body of a gateway's reply of 200."""
         if self._is_closed:
             raise _closed()
         attempt = Attempt()
@@ -66,12 +65,12 @@ class Transport:
         if self._client is not None:
             await self._client.aclose()
 
-    def _forget(self, task: asyncio.Task[Body]) -> None:
+    def _forget(self, task: asyncio.Task[bytes]) -> None:
         del self._under_way[task]
         if not task.cancelled():
             task.exception()  # its caller may have gone
 
-    async def _post(self, attempt: Attempt, call: str, body: Body) -> Body:
+    async def _post(self, attempt: Attempt, call: str, body: Body) -> bytes:
         is_large = len(body.content) > PIECE
         patience = self._timeout * (self._patience if is_large else 1)
         failure: Exception = _closed()
@@ -90,9 +89,11 @@ class Transport:
             await attempt.close_new_connection()
         raise failure
 
-    async def _exchange(self, attempt: Attempt, call: str, body: Body, patience: float) -> Body:
+    async def _exchange(self, attempt: Attempt, call: str, body: Body, patience: float) -> bytes:
         if self._client is None:  # making one reads the certificates from the disk
-            client = await asyncio.to_thread(httpx.AsyncClient, limits=_LIMITS)
+            client = await asyncio.to_thread(
+                httpx.AsyncClient, limits=_LIMITS, event_hooks={"response": [_unpack]}
+            )
             self._client = self._client or client
         headers = self._destination.headers()
         headers.update(body.headers() | {"accept": MEDIA_TYPE, "accept-encoding": "gzip"})
@@ -107,7 +108,7 @@ class Transport:
         response = await self._client.send(request, auth=self._destination.auth, stream=True)
         try:
             if response.status_code == 200 and _is_a_gateways(response):
-                return await _receive(response, LARGEST_REPLY)
+                return await response.aread()
             raise await self._refusal(response)
         finally:
             await response.aclose()
@@ -168,18 +169,31 @@ def _is_a_gateways(response: httpx.Response) -> bool:
     return bodies.is_ours(response.headers.get("content-type"))
 
 
-async def _receive(response: httpx.Response, limit: int) -> Body:
-    """Raw, since httpx would unpack it with no limit."""
-    async with aclosing(response.aiter_raw()) as chunks:  # type: ignore[type-var]
-        return await bodies.receive(chunks, response.headers.get("content-encoding"), limit)
+async def _unpack(response: httpx.Response) -> None:
+    """A hook, which gives a gateway's reply a body that is safe to read. httpx would unpack it with
+    no limit, and reads it before we can if `auth` asks for that."""
+    if not _is_a_gateways(response):
+        return
+    is_answer = response.status_code == 200
+    limit = LARGEST_REPLY if is_answer else _LARGEST_PROBLEM
+    stream, encoding = response.stream, response.headers.pop("content-encoding", None)
+    assert isinstance(stream, httpx.AsyncByteStream)
+    try:
+        body = await bodies.receive(stream, encoding, limit)
+        content = await asyncio.to_thread(bodies.unpack, body, limit)
+    except (Malformed, TooLarge):
+        if is_answer:
+            raise
+        content = b""  # its status still counts
+    await stream.aclose()
+    response.stream = httpx.ByteStream(content)
 
 
 async def _problem_in(response: httpx.Response) -> Problem | None:
     """What a gateway says is wrong. Anyone else's body is left unread."""
-    if not _is_a_gateways(response) or response.is_stream_consumed:
+    if not _is_a_gateways(response):
         return None
     try:
-        body = await _receive(response, _LARGEST_PROBLEM)
-        return bodies.parse(bodies.unpack(body, _LARGEST_PROBLEM), Problem)
-    except (Malformed, TooLarge):
+        return bodies.parse(await response.aread(), Problem)
+    except Malformed:
         return None

@@ -2,11 +2,13 @@
 
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfoNotFoundError
 
-from localsync._http.protocol import Malformed, Value
+from localsync._http.protocol import Malformed, UnknownZone, Value
 from localsync._values.codec import MAX_INT, MIN_INT, Fault, encode
-from localsync._values.foreign import decode_foreign
+from localsync._values.foreign import Colliding, decode_foreign
 from localsync._values.keys import Key
+from localsync._values.limits import MAX_BYTES, TOO_BIG, TOO_DEEP
 
 
 def write_value(value: object) -> Value:
@@ -15,10 +17,23 @@ def write_value(value: object) -> Value:
 
 
 def read_value(text: Value, what: str) -> Any:
+    if len(text) > MAX_BYTES:
+        raise Malformed(f"{what} {TOO_BIG}")
     try:
         return decode_foreign(bytes(text))
     except Fault as fault:
-        raise Malformed(f"{what} {fault.problem}") from None
+        raise _complaint(fault, what) from None
+
+
+def _complaint(fault: Fault, what: str) -> Malformed:
+    """In our own words. A reader's error may quote the whole value, or a path of this system."""
+    if isinstance(fault.__cause__, ZoneInfoNotFoundError):
+        return UnknownZone(f"{what} has a time zone that its reader lacks; update tzdata there")
+    if isinstance(fault.__cause__, Colliding):
+        return Malformed(f"{what} has a set or a dict with too many or too long keys of one hash")
+    if fault.problem.startswith((TOO_BIG, TOO_DEEP)):
+        return Malformed(f"{what} {fault.problem}")
+    return Malformed(f"{what} does not decode: a tag is unknown, or has a wrong payload")
 
 
 def read_fields(text: Value, what: str) -> dict[str, Any]:

@@ -1,36 +1,51 @@
 """Reading a value that someone else has sent, who may have made it to be slow to read.
 
-A set or a dict takes quadratic time to fill with members that share a hash, and hashes of numbers
-are easily chosen. No thread could be interrupted meanwhile.
+Members of a set, or keys of a dict, are compared where they share a hash, and hashes of numbers are
+easily chosen. Many such members take quadratic time, and so does one long int that meets a Decimal.
+No other thread can run meanwhile.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from localsync._values.codec import READERS, decode, untagger
 
-_MOST_WITH_ONE_HASH = 200
-"""It does not come about by chance. Of all the powers of two that a float holds, 35 share one."""
+_MOST_WITH_ONE_HASH = 1000
+_LONGEST_COMPARED = 4096  # bits
 
 
-def _check_hashes(members: Iterable[Any]) -> None:
-    if max(Counter(map(hash, members)).values()) > _MOST_WITH_ONE_HASH:
-        raise ValueError("too many members of a set or a dict have one hash")
+class Colliding(ValueError):
+    """The cause of the `Fault` for such a set or dict."""
+
+
+def _check_hashes(members: Sequence[Any]) -> None:
+    hashes = list(map(hash, members))
+    counts = Counter(hashes)
+    if len(counts) == len(hashes):
+        return
+    for member, its_hash in zip(members, hashes, strict=True):
+        sharing = counts[its_hash]
+        if sharing > _MOST_WITH_ONE_HASH or (sharing > 1 and _holds_a_long_int(member)):
+            raise Colliding
+
+
+def _holds_a_long_int(member: object) -> bool:
+    if isinstance(member, tuple | frozenset):
+        return any(map(_holds_a_long_int, member))
+    return isinstance(member, int) and member.bit_length() > _LONGEST_COMPARED
 
 
 def _set_reader(kind: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def read(members: Any) -> Any:
-        if len(members) > _MOST_WITH_ONE_HASH:
-            _check_hashes(members)
+        _check_hashes(members)
         return kind(members)
 
     return read
 
 
 def _read_dict(pairs: Any) -> dict[Any, Any]:
-    if len(pairs) > _MOST_WITH_ONE_HASH:
-        _check_hashes(key for key, _ in pairs)
+    _check_hashes([key for key, _ in pairs])
     return dict(pairs)
 
 

@@ -108,6 +108,8 @@ class Prediction:
         """The outbox has the last word, from the stored rows. This tells the caller sooner."""
         if self.journal is NO_JOURNAL or not sending.may_be_too_large(self.journal):
             return False
+        if self.journal.resend is not None:  # it has its patches, which were let in before
+            return False
         merges = {
             state.name: state.replication.merges.get(state.name, {})
             for state in self.touches

@@ -77,6 +77,8 @@ class WriteQueue:
         if is_interrupted or prediction.fail_if_too_large_to_send():
             write.release()
             write.error = prediction.error
+            write.move("decide")
+            write.move("settle")  # for the writes that were made inside it
             return write
         write.collections = tuple(prediction.touches)
         self.unsettled[write] = None

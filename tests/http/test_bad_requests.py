@@ -46,7 +46,13 @@ def one_hash(tag, count=50_000):
     return with_patch(set={"a": {tag: [[m, 0] for m in members] if "dict" in tag else members}})
 
 
+def long_int_beside_a_decimal():
+    long, twin = {"$ls.int": hex(16**50_000)}, {"$ls.decimal": str(hash(16**50_000))}
+    return with_patch(set={"a": {"$ls.set": [{"$ls.tuple": [long]}, {"$ls.tuple": [twin]}]}})
+
+
 TWICE = {"mutations": a_push(PUT)["mutations"] * 2}
+IN_A_FOLDER = {"$ls.time": ["01:00", 0, "../Europe"]}
 MALFORMED = {
     "nothing": (lambda: b"", "truncated"),
     "not JSON": (lambda: b"<xml/>", "JSON is malformed"),
@@ -66,6 +72,9 @@ MALFORMED = {
     "a level too deep": (lambda: nested(100), "100 levels"),
     "a million levels": (lambda: nested(1_000_000), "nested"),
     "a row too large": (lambda: with_patch(set={"a": "x" * 17 * MIB}), "16 MiB"),
+    "a long bad payload": (lambda: with_patch(set={"a": {"$ls.float": "x" * MIB}}), "payload"),
+    "a folder for a zone": (lambda: with_patch(set={"a": IN_A_FOLDER}), "not decode: a tag"),
+    "a long int of a Decimal's hash": (long_int_beside_a_decimal, "one hash"),
     "a set of one hash": (lambda: one_hash("$ls.set"), "one hash"),
     "a frozenset of one hash": (lambda: one_hash("$ls.frozenset"), "one hash"),
     "a dict of one hash": (lambda: one_hash("$ls.dict"), "one hash"),
@@ -116,7 +125,7 @@ async def test_a_push_of_64_mib_is_taken_and_one_byte_more_is_a_413(caller, wire
 
 
 @pytest.mark.parametrize(("name", "limit"), [("push", 64), ("pull", 2), ("wait", 2)])
-async def test_many_tiny_bodies_of_gigabytes_are_refused_in_the_memory_of_one(caller, name, limit):
+async def test_tiny_bodies_of_gigabytes_are_refused_in_little_memory(caller, name, limit):
     bomb = gzip_bomb(1500)
     tracemalloc.start()
     try:
@@ -127,24 +136,36 @@ async def test_many_tiny_bodies_of_gigabytes_are_refused_in_the_memory_of_one(ca
         tracemalloc.stop()
     for response in responses:
         assert (response.status_code, f"{limit} MiB" in response.text) == (413, True)
-    assert peak < 200 * MIB
+    assert peak < 128 * MIB
 
 
-async def test_a_large_push_that_is_under_way_holds_up_no_ordinary_one():
-    begun, go_on = asyncio.Event(), asyncio.Event()
+async def test_large_pushes_share_the_room_of_the_largest_and_ordinary_ones_need_none():
+    begun, go_on = asyncio.Queue(), asyncio.Event()
 
     async def review(mutation):
-        if mutation.number == 1:
-            begun.set()
+        begun.put_nowait(mutation.writer)
+        if mutation.writer != "ordinary":
             await go_on.wait()
 
+    def send(writer, mebibytes):
+        body = json.dumps(envelope(a_push(PUT, writer=writer))).encode()
+        return asyncio.create_task(caller.send_gzipped("push", body.ljust(mebibytes * MIB)))
+
     async with calling(gateway_to(MemoryRemote(review=review))) as caller:
-        large = asyncio.create_task(caller.send_gzipped("push", GOOD.ljust(3 * MIB)))
-        await answered(begun.wait())
-        ordinary = caller.answer("push", a_push(PUT, number=2, writer="another"))
-        assert await answered(ordinary) == {"answers": [None]}
+        sent = [send("a", 60), send("b", 4)]
+        assert {await answered(begun.get()) for _ in sent} == {"a", "b"}
+        sent += [send("c", 3), send("ordinary", 2)]
+        assert (await answered(sent[-1])).status_code == 200
+        await caller.answer("pull", a_pull())
+        assert (begun.get_nowait(), begun.empty()) == ("ordinary", True)
         go_on.set()
-        assert (await large).status_code == 200
+        assert [each.status_code for each in await asyncio.gather(*sent)] == [200] * 4
+
+
+async def test_a_wait_cannot_make_a_worker_hold_a_large_cursor_of_lists(caller):
+    response = await caller.call("wait", {"pull": a_pull([[]] * 10_000), "seconds": 0})
+    assert (response.status_code, "16 KiB" in response.text) == (400, True)
+    assert await caller.answer("wait", {"pull": a_pull("x" * MIB), "seconds": 0}) == {}
 
 
 async def test_a_push_that_breaks_off_is_not_applied_and_is_no_error(caller, wire, caplog):

@@ -1,6 +1,7 @@
 """What a machine writes reaches another unchanged, whatever its kind or size, on any line."""
 
 import asyncio
+import itertools
 import json
 import random
 import re
@@ -77,7 +78,11 @@ def largest_row():
     return {"id": 1, "text": "x" * (16 * MIB - len('{"id":1,"text":""}'))}
 
 
-@pytest.mark.parametrize("make", [deepest_row, largest_row])
+def row_with_equal_hashes():
+    return {"id": 1, "corners": set(itertools.product((-1, -2), repeat=8)), "long": {7**9000, 1}}
+
+
+@pytest.mark.parametrize("make", [deepest_row, largest_row, row_with_equal_hashes])
 async def test_a_row_at_a_limit_crosses(make):
     row = make()
     async with over_http(MemoryRemote()) as http:

@@ -7,6 +7,8 @@ import logging
 import socket
 import traceback
 from contextlib import AsyncExitStack
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import httpx
 import pytest
@@ -24,6 +26,7 @@ from tests.http.support import a_pull, calling, listening, reply, replying
 from tests.replication.machines import Wire
 
 ITEMS = Pull(stores={"items": "id"})
+IN_BERLIN = {"at": datetime(2026, 1, 5, tzinfo=ZoneInfo("Europe/Berlin"))}
 
 
 class Backend:
@@ -80,16 +83,49 @@ async def test_a_refused_token_blocks_and_a_new_one_resumes(fleet, backend, stat
     assert machine.wire.sent[0].writer not in caplog.text
 
 
-async def test_an_auth_that_meets_a_401_sends_the_whole_request_again(fleet, backend):
+@pytest.mark.parametrize("reads_replies", [False, True])
+async def test_an_auth_that_meets_a_401_sends_the_whole_request_again(
+    fleet, backend, reads_replies
+):
     class Refreshing(httpx.Auth):
+        requires_response_body = reads_replies
+
         def auth_flow(self, request):
-            if (yield request).status_code == 401:
+            response = yield request
+            if response.status_code == 401:
+                assert not reads_replies or "expired" in response.json()["error"]
                 request.headers["authorization"] = "Bearer good-token"
                 yield request
 
     machine = await machine_of(fleet, backend.url, auth=Refreshing())
     await machine.todos.insert({"id": 1})
     await assert_it_arrives(fleet, machine)
+
+
+@pytest.mark.parametrize("place", ["row", "meta"])
+async def test_a_time_zone_that_the_gateway_lacks_blocks_a_write_that_can_be_withdrawn(
+    fleet, place
+):
+    """Both ends have one system here, so the zone gets another name on its way."""
+
+    class Renaming(httpx.Auth):
+        requires_request_body = True
+
+        def auth_flow(self, request):
+            content = request.content.replace(b"Europe/Berlin", b"Europe/Newtow")
+            yield httpx.Request("POST", request.url, headers=request.headers, content=content)
+
+    url = await fleet.enter_async_context(serving_app(gateway_to(fleet.server)))
+    machine = await machine_of(fleet, url, auth=Renaming())
+    row, meta = ({"id": 0} | IN_BERLIN, None) if place == "row" else ({"id": 0}, IN_BERLIN)
+    await machine.db.transaction(lambda: machine.todos.insert(row), meta=meta)
+    await machine.todos.insert({"id": 1})
+    await machine.until(lambda status: status.state == "blocked")
+    assert "tzdata" in machine.replication.status.error
+
+    await machine.replication.withdraw((await machine.replication.unsent())[0])
+    await machine.sync()
+    assert (await machine.codes(), fleet.server.rows["todos"]) == (["withdrawn"], {1: {"id": 1}})
 
 
 SQL = "INSERT INTO items at db.internal:5432"

@@ -22,13 +22,16 @@ def rows(count, mebibytes, letter="x"):
 @pytest.mark.parametrize("mode", ["eager", "on-demand"])
 async def test_a_write_too_large_to_send_is_refused_at_its_call_and_harms_no_other(fleet, mode):
     machine = await fleet.start(options={"mode": mode})
-    todos, large = machine.todos, rows(5, 13)
+    todos, large, inner = machine.todos, rows(5, 13), []
     before = todos.insert({"id": "before"})
     with pytest.raises(InvalidRowError, match=r"'todos'.*64 MiB.*smaller writes") as raised:
         todos.put_many(large)
     assert raised.value.store == "todos"
     with pytest.raises(InvalidRowError, match="64 MiB"):
-        machine.db.transaction(lambda: [len(machine.notes), *map(machine.notes.put, large)])
+        machine.db.transaction(
+            lambda: inner.extend([len(machine.notes), *map(machine.notes.put, large)])
+        )
+    assert type(await answered(outcome(inner[-1]))) is InvalidRowError
     assert len(machine.notes) == 0
     await before
     await todos.insert({"id": "after"})
@@ -62,6 +65,18 @@ async def test_a_write_that_only_the_stored_rows_make_too_large_fails_through_it
         assert len((await todos.fetch(0))["text"]) == 13 * MIB
     await machine.db.refresh()
     assert machine.replication.status.unsent == 6
+
+
+async def test_a_large_write_that_was_rejected_can_be_retried(fleet):
+    """With the old values, as a transaction would send them, it would be too large."""
+    for row in rows(3, 11):
+        fleet.server.put("todos", row)
+    machine = await fleet.start()
+    fleet.refuses = lambda mutation: True
+    error = await outcome(machine.replication.confirm(machine.todos.put_many(rows(3, 11, "y"))))
+    machine.go_offline()
+    await machine.replication.retry(error.rejection)
+    assert (machine.replication.status.unsent, machine.todos[0]["text"][0]) == (1, "y")
 
 
 async def test_an_import_is_one_write_and_has_its_limit(fleet):
