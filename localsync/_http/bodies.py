@@ -36,7 +36,7 @@ async def receive(chunks: AsyncIterable[bytes], encoding: str | None, limit: int
     async for chunk in chunks:
         content += chunk
         if len(content) > limit:
-            raise TooLarge(limit)
+            raise TooLarge.past(limit)
     return Body(content, encoding)
 
 
@@ -86,7 +86,7 @@ def _pieces(body: Body, limit: int) -> Iterator[bytes | bytearray]:
     for piece in _gunzip(body.content) if encoding == "gzip" else [body.content]:
         size += len(piece)
         if size > limit:
-            raise TooLarge(limit)
+            raise TooLarge.past(limit)
         yield piece
 
 

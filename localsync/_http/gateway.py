@@ -33,6 +33,7 @@ from localsync._replication.line import check_answers, check_remote
 from localsync._replication.remote import Pull, Remote
 from localsync._replication.tasks import meanwhile
 from localsync._values.mutations import Refusal
+from localsync._values.sending import MOST_BRACKETS, count_brackets
 
 Sent = TypeVar("Sent")
 T = TypeVar("T")
@@ -153,7 +154,7 @@ async def _departure(request: Request) -> None:
 async def _receive(request: Request, limit: int) -> Body:
     headers = request.headers
     if int(headers.get("content-length", 0)) > limit:  # the server has seen that it is a number
-        raise TooLarge(limit)
+        raise TooLarge.past(limit)
     if not bodies.is_ours(headers.get("content-type")):
         raise Malformed(f"its Content-Type is not {MEDIA_TYPE}")
     return await bodies.receive(_chunks(request), headers.get("content-encoding"), limit)
@@ -176,7 +177,10 @@ async def _read(
     body: Body, limit: int, shape: type[Sent], convert: Callable[[Sent], T]
 ) -> tuple[str, T]:
     def read() -> tuple[str, T]:
-        call, sent = bodies.unseal(bodies.unpack(body, limit), shape)
+        text = bodies.unpack(body, limit)
+        if count_brackets(text) > MOST_BRACKETS:
+            raise TooLarge("it has more than the limit of 4 million lists and objects")
+        call, sent = bodies.unseal(text, shape)
         return call, convert(sent)
 
     return await asyncio.to_thread(read)

@@ -48,8 +48,9 @@ class UnknownZone(Malformed):
 
 
 class TooLarge(Exception):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"it is larger than the limit of {limit // 2**20} MiB")
+    @classmethod
+    def past(cls, limit: int) -> "TooLarge":
+        return cls(f"it is larger than the limit of {limit // 2**20} MiB")
 
 
 class Envelope(msgspec.Struct):

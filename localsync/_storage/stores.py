@@ -44,7 +44,10 @@ def check_store_name(name: object, others: Iterable[str]) -> None:
 
 def check_key(name: str, stored: KeyFields, asked: KeyFields) -> None:
     if stored != asked:
-        raise ValueError(f"store {name!r} has the key {stored!r}, not {asked!r}; leave key= out")
+        raise ValueError(
+            f"store {name!r} has the key {stored!r}, not {asked!r}; leave key= out, or if it was "
+            "made with the wrong one, drop it in an upgrade or run `localsync delete`"
+        )
 
 
 def create_catalog(sql: sqlite3.Connection) -> None:

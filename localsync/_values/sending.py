@@ -1,71 +1,90 @@
 """How large a write to a replicated store may be.
 
 A mutation is applied whole, so it travels in one request, and a gateway bounds those. One that is
-larger would hold up the outbox for ever. The limit binds whatever the remote is, since a process
+larger would hold up the outbox for ever. The limits bind whatever the remote is, since a process
 that writes may not know it.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from uuid import UUID
 
 from localsync._errors import InvalidRowError
 from localsync._values.codec import encode
 from localsync._values.journal import Journal
+from localsync._values.keys import Key
 from localsync._values.packing import PackedPatch
 
 LARGEST_REQUEST = 64 * 2**20
+MOST_BRACKETS = 4_000_000
+"""A list takes two bytes to send, and a hundred to read."""
 
 # At least what `_http/protocol.py` puts around a lone mutation, and around a patch's values.
-_AROUND_A_MUTATION = 1024
-_AROUND_A_PATCH = 100
+_BYTES_AROUND_A_MUTATION = 1024
+_BRACKETS_AROUND_A_MUTATION = 10
+_BYTES_AROUND_A_PATCH = 100
+
+_LIKE_A_UUID = encode(UUID(int=0))
+_name = lru_cache(maxsize=256)(encode)
 
 
-def head_size(meta: bytes | None) -> int:
-    """What a mutation takes before its first patch."""
-    return _AROUND_A_MUTATION + len(meta or b"")
+def count_brackets(text: bytes) -> int:
+    """Those in strings count too, which errs on the safe side and is many times as quick."""
+    return text.count(b"[") + text.count(b"{")
 
 
-def add_sizes(size: int, patches: Sequence[PackedPatch]) -> int:
-    """The size of a mutation with these patches too. Raises `InvalidRowError` past the limit."""
-    store, around = None, 0
-    for patch in patches:
-        if patch.store is not store:
-            store, around = patch.store, _AROUND_A_PATCH + len(encode(patch.store))
-        size += around + _key_size(patch.key)
-        size += len(patch.set or b"") + len(patch.add or b"") + len(patch.expect or b"")
-        if size > LARGEST_REQUEST:
-            raise _too_large(patch.store)
-    return size
+class Scales:
+    """What one mutation weighs so far."""
+
+    __slots__ = ("_brackets", "_bytes")
+
+    def __init__(self, meta: bytes | None = None) -> None:
+        self._bytes = _BYTES_AROUND_A_MUTATION
+        self._brackets = _BRACKETS_AROUND_A_MUTATION
+        if meta is not None:
+            self._bytes += len(meta)
+            self._brackets += count_brackets(meta)
+
+    def add(self, patches: Sequence[PackedPatch]) -> None:
+        """Raises `InvalidRowError` past a limit."""
+        for patch in patches:
+            parts = _name(patch.store), _key(patch.key), patch.set, patch.add, patch.expect
+            text = b"".join(filter(None, parts))
+            self._bytes += _BYTES_AROUND_A_PATCH + len(text)
+            self._brackets += 1 + count_brackets(text)
+            if self._bytes > LARGEST_REQUEST:
+                raise _too_large(patch.store, "is larger than the limit of 64 MiB")
+            if self._brackets > MOST_BRACKETS:
+                raise _too_large(patch.store, "has more than the 4 million lists and dicts")
 
 
 def may_be_too_large(journal: Journal) -> bool:
     """A quick look, with no patch made. A row's text holds its key, and its old or new values."""
-    size = head_size(journal.meta)
+    texts, patches = [journal.meta or b""], 0
     for call in journal.calls:
-        size += len(call.changes) * (_AROUND_A_PATCH + len(call.store))
+        patches += len(call.changes)
         for key, new in call.changes.items():
-            old = call.found[key]
-            if old is not None:
-                size += 2 * len(old.text)
-            if new is not None:
-                size += 2 * len(new.text)
-    return size > LARGEST_REQUEST
+            texts += [row.text for row in (call.found[key], new) if row is not None]
+    size = 2 * sum(map(len, texts)) + patches * 2 * _BYTES_AROUND_A_PATCH
+    if size <= MOST_BRACKETS:
+        return False
+    return size > LARGEST_REQUEST or 2 * sum(map(count_brackets, texts)) > MOST_BRACKETS
 
 
-def _key_size(key: object) -> int:
-    """The usual kinds are not encoded, as every replicated write comes by here."""
+def _key(key: Key) -> bytes:
+    """The usual kinds have shortcuts, as every replicated write comes by here."""
     if type(key) is int:
-        return 20
+        return b"%d" % key
     if type(key) is UUID:
-        return 51
-    if type(key) is str and key.isascii() and key.isalnum():
-        return len(key) + 2
-    return len(encode(key))
+        return _LIKE_A_UUID
+    if type(key) is str and key.isascii() and key.replace("-", "").isalnum():
+        return b'"%b"' % key.encode()
+    return encode(key)
 
 
-def _too_large(store: str) -> InvalidRowError:
+def _too_large(store: str, problem: str) -> InvalidRowError:
     return InvalidRowError(
-        f"store {store!r} is replicated, and this write is larger than the limit of 64 MiB that "
-        "can be sent as one; nothing was stored, so make it as several smaller writes",
+        f"store {store!r} is replicated, and this write {problem} that can be sent as one; "
+        "nothing was stored, so make it as several smaller writes",
         store=store,
     )

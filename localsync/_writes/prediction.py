@@ -117,7 +117,7 @@ class Prediction:
         }
         try:
             patches = patches_of(self.journal, merges, inserted=())
-            sending.add_sizes(sending.head_size(self.journal.meta), patches)
+            sending.Scales(self.journal.meta).add(patches)
         except InvalidRowError as error:
             self.fail(error)
             return True

@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from uuid import UUID
 
 import pytest
 
@@ -45,7 +46,7 @@ async def test_a_store_that_is_not_replicated_has_no_such_limit(fleet):
     machine = await fleet.start()
     local = await machine.db.collection("local")
     await machine.db.transaction(
-        lambda: [local.put_many(rows(5, 13)), machine.todos.put({"id": 1})]
+        lambda: [local.put_many(rows(5, 1, "[")), machine.todos.put({"id": 1})]
     )
     assert len(local) == 5
 
@@ -53,38 +54,51 @@ async def test_a_store_that_is_not_replicated_has_no_such_limit(fleet):
 async def test_a_write_that_only_the_stored_rows_make_too_large_fails_through_its_await(fleet):
     machine = await fleet.start()
     machine.go_offline()
-    for row in rows(5, 13):
+    for row in rows(5, 1, "["):
         await machine.todos.put(row)
     async with localsync.connect("app") as other:
         todos = await other.collection("todos", mode="on-demand")
         write = other.transaction(lambda: [todos.update(key, {"text": ""}) for key in range(5)])
         beside = todos.insert({"id": "beside"})
-        with pytest.raises(InvalidRowError, match="64 MiB"):  # by the old values that it expects
+        with pytest.raises(InvalidRowError, match="4 million"):  # by the old values that it expects
             await write
         await beside
-        assert len((await todos.fetch(0))["text"]) == 13 * MIB
+        assert len((await todos.fetch(0))["text"]) == MIB
     await machine.db.refresh()
     assert machine.replication.status.unsent == 6
 
 
+async def test_the_write_with_the_most_brackets_that_is_let_in_gets_through_a_gateway(fleet):
+    def row(count):
+        return {"id": UUID(int=1), "text": "[" * count}
+
+    room = 4_000_000 - 10 - 4  # one for the patch, one for the row, and its key's tag twice
+    async with over_http(fleet.server) as http:
+        machine = await fleet.start(wire=Wire(http))
+        with pytest.raises(InvalidRowError, match="4 million"):
+            machine.todos.put(row(room + 1))
+        await answered(machine.replication.confirm(machine.todos.put(row(room))))
+    assert fleet.server.rows["todos"] == {UUID(int=1): row(room)}
+
+
 async def test_a_large_write_that_was_rejected_can_be_retried(fleet):
     """With the old values, as a transaction would send them, it would be too large."""
-    for row in rows(3, 11):
+    for row in rows(3, 1, "{"):
         fleet.server.put("todos", row)
     machine = await fleet.start()
     fleet.refuses = lambda mutation: True
-    error = await outcome(machine.replication.confirm(machine.todos.put_many(rows(3, 11, "y"))))
+    error = await outcome(machine.replication.confirm(machine.todos.put_many(rows(3, 1, "["))))
     machine.go_offline()
     await machine.replication.retry(error.rejection)
-    assert (machine.replication.status.unsent, machine.todos[0]["text"][0]) == (1, "y")
+    assert (machine.replication.status.unsent, machine.todos[0]["text"][0]) == (1, "[")
 
 
 async def test_an_import_is_one_write_and_has_its_limit(fleet):
     machine = await fleet.start()
-    lines = "\n".join(map(json.dumps, rows(33, 2))).encode()
+    lines = "\n".join(map(json.dumps, rows(4, 1, "["))).encode()
     command = [sys.executable, "-m", "localsync", "import", "app", "todos", "-"]
     result = await asyncio.to_thread(subprocess.run, command, input=lines, capture_output=True)
-    assert (result.returncode, b"64 MiB" in result.stderr) == (1, True), result.stderr
+    assert (result.returncode, b"smaller writes" in result.stderr) == (1, True), result.stderr
     assert b"Traceback" not in result.stderr
     assert (await machine.todos.export(), await machine.replication.unsent()) == ([], [])
 
@@ -107,7 +121,7 @@ async def test_the_largest_write_that_is_let_in_gets_through_a_gateway(fleet):
 
         # Each update is {"a":2,"c":1} less ["b"], {"n":1}, and {"a":1,"b":1} less ["c"].
         updates = sum(100 + len('"todos"') + len(key) + 8 + 21 + 7 + 21 for key in keys)
-        puts = 5 * (100 + len('"notes"')) + 4 * (20 + 15 * MIB + 18) + len('"rest"') + 23
+        puts = 5 * (100 + len('"notes"')) + 4 * (1 + 15 * MIB + 18) + len('"rest"') + 23
         room = 64 * MIB - 1024 - updates - puts
         assert type(await outcome(write(room + 1))) is InvalidRowError
         await answered(write(room))

@@ -11,12 +11,12 @@ import msgspec
 from localsync._storage import tables
 from localsync._storage.replicated import parts, rejections, summary
 from localsync._storage.replicated.inserting import Inserter
-from localsync._values import sending
 from localsync._values.journal import Journal
 from localsync._values.keys import Key, from_column, to_column
 from localsync._values.packing import PackedPatch
 from localsync._values.patching import RowId, patches_of
 from localsync._values.records import Record, server_owns
+from localsync._values.sending import Scales
 
 _MUTATIONS = Inserter("_localsync_outbox", parts.MUTATION_COLUMNS)
 _PATCHES = Inserter("_localsync_patches", f"{parts.PATCH_COLUMNS}, shown")
@@ -70,7 +70,7 @@ class Outbox:
         self._resent = 0
         self._places = 0
         """How many patches the last mutation has."""
-        self._size = 0
+        self._scales = Scales()
         """And what it takes to send it."""
         self._patched: set[RowId] = set()
         self._inserted: set[RowId] = set()
@@ -146,13 +146,13 @@ class Outbox:
     def _begin_mutation(self, journal: Journal) -> None:
         self._last += 1
         self._places = 0
-        self._size = sending.head_size(journal.meta)
+        self._scales = Scales(journal.meta)
         author = self._author
         version = author.version if journal.resend is None else journal.resend.version
         self._mutations += self._last, author.writer, time.time(), version, journal.meta
 
     def _add_patches(self, journal: Journal, patches: Sequence[PackedPatch]) -> None:
-        self._size = sending.add_sizes(self._size, patches)
+        self._scales.add(patches)
         found: dict[str, Mapping[Key, Record | None]]
         found = {call.store: call.found for call in journal.calls}
         number = self._last

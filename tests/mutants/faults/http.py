@@ -16,7 +16,7 @@ SIZE = "tests/http/test_write_size.py"
 @fault(
     "http: a body is measured before it is unpacked",
     f"{REQUESTS}::test_a_push_of_64_mib_is_taken_and_one_byte_more_is_a_413",
-    around=bodies.unpack,
+    around=bodies._pieces,
 )
 def unpack_any_size(real, body, limit):
     return real(body, 2 * limit)
@@ -56,7 +56,7 @@ def remove_only_the_removed(real, request, page):
 @fault(
     "http: a write is measured without its patches' keys",
     f"{SIZE}::test_the_largest_write_that_is_let_in_gets_through_a_gateway",
-    around=sending._key_size,
+    around=sending._key,
 )
 def overlook_the_key(real, key):
-    return 0
+    return b""
