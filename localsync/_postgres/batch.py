@@ -5,27 +5,25 @@ could not know the columns, and so would plan each statement anew. So the loop i
 static SQL for just the shapes in hand. That takes no parameters: its values are one JSON constant.
 """
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import psycopg
 from psycopg.errors import Diagnostic
-from psycopg.sql import SQL, Composed
+from psycopg.sql import Composed
 
 from localsync._postgres.access import WRITING, Access, set_locally
+from localsync._postgres.effort import in_a_thread_if_large
 from localsync._postgres.pool import Connection
 from localsync._postgres.refusals import write_refusal
+from localsync._postgres.repertoire import Repertoire
 from localsync._postgres.statements import as_block, quoted, statement
-from localsync._postgres.steps import Shape, Step, code_of
+from localsync._postgres.steps import Step
 from localsync._postgres.writers import writer_id
 from localsync._values.mutations import Mutation, Refusal
 
-T = TypeVar("T")
-
-_LARGE = 2000
 _LOOP = statement("push/loop")
 _PROGRESS = "LS000"
 
@@ -35,6 +33,8 @@ class Planned:
     mutation: Mutation
     steps: Sequence[Step] = ()
     refusal: Refusal | None = None
+    weight: int = 0
+    """Of its patches, as `effort.weigh` gives it."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ async def run_batch(
     connection: Connection,
 ) -> Stop:
     """It begins only if `previous` is decided, and after `seconds` begins no further mutation."""
-    size = sum(len(planned.steps) for planned in batch)
-    loop = await in_a_thread_if_large(size, _loop, access, batch, previous, seconds)
+    weight = sum(planned.weight for planned in batch)
+    loop = await in_a_thread_if_large(weight, _loop, access, batch, previous, seconds)
     reports: list[list[Any]] = [[]]
 
     def hear(notice: Diagnostic) -> None:
@@ -78,34 +78,24 @@ async def run_batch(
     return Stop(*reports[-1])
 
 
-async def in_a_thread_if_large(size: int, function: Callable[..., T], *args: Any) -> T:
-    """For work on so many patches or steps, which must not stall a gateway's other requests."""
-    return await asyncio.to_thread(function, *args) if size > _LARGE else function(*args)
-
-
 def _loop(
     access: Access, batch: Sequence[Planned], previous: Mutation | None, seconds: float
 ) -> Composed:
-    shapes: dict[Shape, int] = {}
-    mutations = [_as_json(planned, shapes) for planned in batch]
-    cases = (
-        SQL("WHEN {} THEN\n{}").format(number, code_of(each)) for each, number in shapes.items()
-    )
+    repertoire = Repertoire(step.shape for planned in batch for step in planned.steps)
+    mutations = [_as_json(planned, repertoire) for planned in batch]
     code = _LOOP.format(
         batch=quoted(msgspec.json.encode(mutations).decode()),
         previous_writer=None if previous is None else writer_id(previous.writer),
         previous_number=None if previous is None else previous.number,
         seconds=seconds,
         settings=set_locally(access.settings, WRITING),
-        shapes=SQL("\n").join(cases),
+        shapes=repertoire.cases(),
     )
     return as_block(code)
 
 
-def _as_json(planned: Planned, shapes: dict[Shape, int]) -> dict[str, Any]:
-    """It numbers the shapes that are new."""
+def _as_json(planned: Planned, repertoire: Repertoire) -> dict[str, Any]:
     mark = {"writer": writer_id(planned.mutation.writer), "number": planned.mutation.number}
     if planned.refusal is not None:
         return mark | {"refusal": write_refusal(planned.refusal)}
-    steps = [[shapes.setdefault(step.shape, len(shapes)), *step.values] for step in planned.steps]
-    return mark | {"steps": steps}
+    return mark | {"steps": [repertoire.as_json(step) for step in planned.steps]}

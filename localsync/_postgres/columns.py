@@ -31,6 +31,11 @@ KINDS = {
 
 NUMBERS = ("integer", "float", "numeric")
 
+_OF_ANY_LENGTH = ("numeric", "json", "other")
+_AROUND_AN_ELEMENT = {"bool": 4, "integer": 0, "float": 2, "text": 2, "json": 0, "other": 2}
+"""The bytes that an array's element takes in a page, besides the server's text of it."""
+_AROUND_A_TAGGED_ELEMENT = 24
+
 
 @dataclass(frozen=True)
 class Counter:
@@ -102,10 +107,21 @@ class Column:
         return SQL("{}::{}[]").format(self.in_row, element)
 
     def size(self) -> Composable:
-        """About how many bytes it takes in a page, without reading a large value to tell."""
-        is_plain = self.kind in ("text", "bytes") and not self.is_array
-        measure = "coalesce(octet_length({}), 0)" if is_plain else "coalesce(pg_column_size({}), 0)"
-        return SQL(measure + "::int8").format(self.in_row)
+        """About how many bytes it takes in a page.
+
+        The stored size tells that only of the types with a fixed length. Others may be compressed,
+        and even a few plain bytes can hold a number with a hundred thousand zeros.
+        """
+        if self.is_array:
+            around = _AROUND_AN_ELEMENT.get(self.kind, _AROUND_A_TAGGED_ELEMENT)
+            measure = f"octet_length({{0}}::text) + cardinality({{0}})::int8 * {around}"
+        elif self.kind in _OF_ANY_LENGTH:
+            measure = "octet_length({0}::text)"
+        elif self.kind in ("text", "bytes"):
+            measure = "octet_length({0})"
+        else:
+            measure = "pg_column_size({0})"
+        return SQL(f"coalesce({measure}, 0)::int8").format(self.in_row)
 
     def parsed(self, text: Composable) -> Composable:
         """A value to assign. It has no modifier: a cast to varchar(n) cuts what is too long,

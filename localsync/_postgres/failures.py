@@ -37,9 +37,12 @@ def will_pass(error: psycopg.Error) -> bool:
     return error.sqlstate.startswith(_PASSING)
 
 
-def describe(error: psycopg.Error) -> str:
+def describe(error: psycopg.Error, longest: int | None = None) -> str:
     """On one line, and without the detail, which may quote other rows."""
-    text = " ".join((error.diag.message_primary or str(error)).split())
+    text = error.diag.message_primary or str(error)
+    if longest is not None and len(text) > longest:
+        text = f"{text[: longest // 2]} ... {text[-longest // 2 :]}"
+    text = " ".join(text.split())
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return f"another transaction has held a lock for over {LOCK_PATIENCE:g} seconds ({text})"
     return text

@@ -7,6 +7,7 @@ child. The patches keep their order, since foreign and unique keys may depend on
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -17,10 +18,12 @@ from localsync._postgres.refusals import Refused, outside, refuse
 from localsync._postgres.steps import Action, Shape, Step
 from localsync._postgres.stores import Store, Stores
 from localsync._postgres.values import Misfit, is_null, key_to_text, to_text
-from localsync._values.mutations import Patch, Refusal, apply_patch
+from localsync._values.limits import brief
+from localsync._values.mutations import Patch, Refusal, increased
+from localsync._values.spelling import spell
 
-Puts: TypeAlias = dict[tuple[str, Any], deque[tuple[Patch, Limits]]]
-"""The puts that the machine sent for each store and key, in order."""
+Puts: TypeAlias = dict[tuple[str, str], deque[tuple[Patch, Limits]]]
+"""The puts that the machine sent for each `_place`, in order."""
 
 _Texts: TypeAlias = dict[str, str | None]
 _NO_LIMITS = Limits()
@@ -33,7 +36,7 @@ def permit_all(stores: Stores, sent: Sequence[Patch]) -> Puts:
         if patch.store in stores:
             limits = permit(stores[patch.store], patch)
             if patch.kind == "put":
-                puts[patch.store, patch.key].append((patch, limits))
+                puts[_place(patch)].append((patch, limits))
     return puts
 
 
@@ -43,7 +46,7 @@ def plan(stores: Stores, patches: Sequence[Patch], puts: Puts) -> list[Step]:
     checks = [step for row in rows for step in row.checks()]
     changes: list[Step] = []
     for row in rows:
-        waiting = puts.get((row.patch.store, row.patch.key)) if row.patch.kind == "put" else None
+        waiting = puts.get(_place(row.patch)) if row.patch.kind == "put" else None
         changes += row.changes(waiting.popleft()[1] if waiting else _NO_LIMITS)
     # A put that review made into something else is judged by the row as it was.
     for waiting in puts.values():
@@ -51,6 +54,11 @@ def plan(stores: Stores, patches: Sequence[Patch], puts: Puts) -> list[Step]:
             if limits != _NO_LIMITS:
                 checks += _Row(stores[patch.store], _known(stores, patch)).guards(limits)
     return checks + changes
+
+
+def _place(patch: Patch) -> tuple[str, str]:
+    """With the key as text: a sender can choose UUIDs that share a hash, and fill a dict slowly."""
+    return patch.store, spell(patch.key)
 
 
 def _known(stores: Stores, patch: Patch) -> Patch:
@@ -71,7 +79,7 @@ class _Row:
         for name in (*patch.set, *patch.add, *patch.expect):
             if name not in store.columns:
                 raise RemoteBlockedError(
-                    f"{store.entry.label} has no column {name!r}, which a write to the store "
+                    f"{store.entry.label} has no column {brief(name)}, which a write to the store "
                     f"{store.name!r} has"
                 )
 
@@ -134,7 +142,7 @@ class _Row:
         for name, difference in patch.add.items():
             self._check_addable(columns[name])
             if name in values:
-                values[name] = (apply_patch({}, patch) or {}).get(name)
+                values[name] = self._sum(name, values[name], difference)
             elif not columns[name].is_generated:
                 added[name] = self._text(name, difference, "invalid")
         fields = {
@@ -146,11 +154,22 @@ class _Row:
         self._check_scope(values)
         return fields, added
 
+    def _sum(self, name: str, value: Any, difference: Any) -> Any:
+        total = increased(value, difference)
+        if total is None:
+            problem = f"field {name!r} is no number to add to, or the sum is too large"
+            raise Refused(refuse(self.patch, "invalid", problem, [name]))
+        return total
+
     def _check_key_fields(self) -> None:
         """A patch does not name its store's key fields, but a whole row shows them."""
         names = self._store.entry.key
         if len(self._parts) != len(names):
             raise self._store.wrong_key(f"keys of {len(self._parts)} fields")
+        for name, part in zip(names, self._parts, strict=True):
+            if _cannot_be_compared(part) or _cannot_be_compared(self.patch.set.get(name)):
+                problem = f"the key field {name!r} is a NaN"
+                raise Refused(refuse(self.patch, "invalid", problem, [name]))
         is_whole_row = self.patch.kind in ("insert", "put")
         if is_whole_row and tuple(map(self.patch.set.get, names)) != self._parts:
             raise self._store.wrong_key("other key fields")
@@ -200,9 +219,21 @@ class _Row:
         added: _Texts | None = None,
         **refusals: Refusal,
     ) -> Step:
-        fields, added = fields or {}, added or {}
+        fields, added = self._in_column_order(fields), self._in_column_order(added)
         shape = Shape(action, self._store, tuple(fields), tuple(added))
         return Step(shape, [*self._key, *fields.values(), *added.values()], self.patch, refusals)
+
+    def _in_column_order(self, texts: _Texts | None) -> _Texts:
+        """So that steps with the same fields have one shape."""
+        if texts is None or len(texts) < 2:
+            return texts or {}
+        columns = self._store.columns
+        return {name: texts[name] for name in sorted(texts, key=lambda name: columns[name].number)}
+
+
+def _cannot_be_compared(value: Any) -> bool:
+    """Even `==` raises at a signalling NaN."""
+    return isinstance(value, Decimal) and value.is_snan()
 
 
 def _was_left_to_the_server(column: Column, old: Any) -> bool:

@@ -28,6 +28,7 @@ from localsync._postgres.stores import Store
 from localsync._postgres.values import key_from_text
 from localsync._postgres.writers import writer_id
 from localsync._replication.remote import Page, Pull
+from localsync._values.spelling import spell
 
 PAGE_BYTES = 2**20
 PAGE_ROWS = 10_000
@@ -152,7 +153,7 @@ class _Draft:
         changed = self.rows.get(store.name, [])
         if changed:
             key_of = itemgetter(*store.entry.key)
-            sent = set(map(key_of, changed))
-            loaded = [row for row in loaded if key_of(row) not in sent]
+            sent = {spell(key_of(row)) for row in changed}  # UUIDs can be made to share a hash
+            loaded = [row for row in loaded if spell(key_of(row)) not in sent]
         if loaded:
             self.rows[store.name] = changed + loaded

@@ -22,8 +22,9 @@ from itertools import pairwise
 import psycopg
 
 from localsync._postgres.access import WAITING, Access, set_locally
-from localsync._postgres.batch import Planned, Stop, in_a_thread_if_large, run_batch
+from localsync._postgres.batch import Planned, Stop, run_batch
 from localsync._postgres.catalog import read_state
+from localsync._postgres.effort import LARGE, in_a_thread_if_large, weigh
 from localsync._postgres.failures import ROLLED_BACK
 from localsync._postgres.plan import permit_all, plan
 from localsync._postgres.pool import Connection, Pool, fetch
@@ -109,16 +110,18 @@ class Push:
         """No connection is held meanwhile, as the review may need one of its own."""
         if not mutation.patches:
             return Planned(mutation, refusal=WITHDRAWN)
+        weight = weigh(mutation.patches)
         try:
-            size = len(mutation.patches)
-            puts = await in_a_thread_if_large(size, permit_all, stores, mutation.patches)
+            puts = await in_a_thread_if_large(weight, permit_all, stores, mutation.patches)
             verdict = await _ask(review, mutation, self._pool.timeout)
             if isinstance(verdict, Refusal):
-                return Planned(mutation, refusal=verdict)
-            steps = await in_a_thread_if_large(size, plan, stores, verdict.patches, puts)
-            return Planned(mutation, steps)
+                return Planned(mutation, refusal=verdict, weight=weight)
+            if verdict is not mutation:
+                weight += weigh(verdict.patches)
+            steps = await in_a_thread_if_large(weight, plan, stores, verdict.patches, puts)
+            return Planned(mutation, steps, weight=weight)
         except Refused as refused:
-            return Planned(mutation, refusal=refused.refusal)
+            return Planned(mutation, refusal=refused.refusal, weight=weight)
 
     async def _apply(self, batch: list[Planned]) -> None:
         """It sends twice as many as last went through, or many refusals would be quadratic."""
@@ -145,7 +148,7 @@ class Push:
         self._tries[failed.mutation.id] += 1
         if verdict.may_be_a_race and self._tries[failed.mutation.id] <= _RACES:
             return failed
-        return Planned(failed.mutation, refusal=verdict.refusal)
+        return Planned(failed.mutation, refusal=verdict.refusal, weight=failed.weight)
 
     async def _pause_or_raise(self, error: psycopg.Error) -> None:
         is_a_collision = (error.sqlstate or "").startswith(ROLLED_BACK)
@@ -175,22 +178,26 @@ def _is_decided(mutation: Mutation, marks: dict[str, int]) -> bool:
     return mark is not None and mutation.number <= mark
 
 
-def _planned(stores: Stores, mutation: Mutation) -> Planned:
+def _planned(stores: Stores, mutation: Mutation, weight: int) -> Planned:
     if not mutation.patches:
         return Planned(mutation, refusal=WITHDRAWN)
     try:
         puts = permit_all(stores, mutation.patches)
-        return Planned(mutation, plan(stores, mutation.patches, puts))
+        return Planned(mutation, plan(stores, mutation.patches, puts), weight=weight)
     except Refused as refused:
-        return Planned(mutation, refusal=refused.refusal)
+        return Planned(mutation, refusal=refused.refusal, weight=weight)
 
 
 async def _plan_into(batch: list[Planned], stores: Stores, mutations: Sequence[Mutation]) -> None:
     """It ends at a mutation that is blocked, by raising."""
+    since_a_pause = 0
     for count, mutation in enumerate(mutations):
-        if count >= _FIRST_BATCH and count % _PLANNED_AT_A_TIME == 0:
+        if since_a_pause > LARGE or (count >= _FIRST_BATCH and count % _PLANNED_AT_A_TIME == 0):
             await asyncio.sleep(0)
-        batch.append(await in_a_thread_if_large(len(mutation.patches), _planned, stores, mutation))
+            since_a_pause = 0
+        weight = weigh(mutation.patches)
+        batch.append(await in_a_thread_if_large(weight, _planned, stores, mutation, weight))
+        since_a_pause += weight
 
 
 async def _ask(review: Review, mutation: Mutation, timeout: float) -> Mutation | Refusal:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from localsync._values.codec import decode, encode
+from localsync._values.codec import Fault, decode, encode
 from localsync._values.limits import brief
 from localsync._values.mutations import Patch, Refusal
 
@@ -36,7 +36,11 @@ def spelled(names: Sequence[str]) -> str:
 
 def write_refusal(refusal: Refusal) -> str:
     """In hexadecimal, since its key and message may hold what PostgreSQL's text cannot."""
-    return encode(asdict(refusal) | {"fields": tuple(refusal.fields)}).hex()
+    parts = asdict(refusal) | {"fields": tuple(refusal.fields)}
+    try:
+        return encode(parts).hex()
+    except Fault:  # a key that is as large as a whole row may be
+        return encode(parts | {"key": None}).hex()
 
 
 def read_refusal(stored: bytes) -> Refusal:

@@ -13,6 +13,7 @@ from localsync._postgres.pool import Connection
 from localsync._postgres.statements import all_of
 from localsync._postgres.table import OPERATIONS
 from localsync._postgres.values import key_from_text
+from localsync._values.limits import brief
 
 
 class Store:
@@ -116,7 +117,9 @@ class Stores:
     def _open(self, name: str) -> Store:
         entry = self._entries.get(name)
         if entry is None:
-            raise RemoteBlockedError(f"no table is installed for the store {name!r}; run install()")
+            raise RemoteBlockedError(
+                f"no table is installed for the store {brief(name)}; run install()"
+            )
         relation = self._relations.get((entry.schema, entry.name))
         if relation is None:
             raise RemoteBlockedError(f"{entry.label}, of the store {name!r}, does not exist")

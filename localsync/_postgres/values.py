@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -12,11 +13,14 @@ import msgspec
 from localsync._postgres.columns import Column
 from localsync._postgres.statements import is_sendable
 from localsync._values.codec import MAX_INT, MIN_INT
-from localsync._values.decimals import decimal_text
-from localsync._values.limits import brief
+from localsync._values.decimals import MOST_EXACT_BITS, decimal_text, parse_decimal, to_decimal
+from localsync._values.limits import MAX_BYTES, brief
 from localsync._values.missing import MISSING
 
 _dump_json = msgspec.json.Encoder(decimal_format="number").encode
+
+_MOST_JSON_BITS = 14_000  # Python reads back no more digits than these have
+_DIGITS_IN_A_BIT = math.log10(2)
 
 
 class Misfit(ValueError):
@@ -31,9 +35,10 @@ def to_text(column: Column, value: Any) -> str | None:
     """None stands for NULL. Raises `Misfit`."""
     if is_null(value):
         return None
-    if column.is_array:
-        return _array(column, value)
-    return _scalar(column, value)
+    text = _array(column, value) if column.is_array else _scalar(column, value)
+    if column.kind in ("numeric", "json") and _places(column, value) > MAX_BYTES:
+        raise Misfit("has numbers that pass the limit of 16 MiB a row once they are written out")
+    return text
 
 
 def key_to_text(column: Column, part: Any) -> str:
@@ -50,6 +55,26 @@ def key_from_text(column: Column, text: str) -> Any:
     part = _KEY_TYPES[column.kind](text)
     key_to_text(column, part)
     return part.ljust(column.padding) if column.padding else part
+
+
+def _places(column: Column, value: Any) -> float:
+    """How far its numbers reach from the decimal point, in all.
+
+    The server stores `1E+99999` in a few bytes, and sends it with every zero. A short list of those
+    would make a row that no machine could pull.
+    """
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return sum(_places(column, item) for item in value if type(item) is not int)
+    if isinstance(value, float):
+        return abs(math.frexp(value)[1]) * _DIGITS_IN_A_BIT
+    if isinstance(value, str) and column.kind == "numeric":
+        try:
+            value = parse_decimal(value)
+        except InvalidOperation:
+            raise Misfit("is no decimal number") from None
+    return abs(value.adjusted()) if isinstance(value, Decimal) else 0
 
 
 def _scalar(column: Column, value: Any) -> str:
@@ -80,23 +105,27 @@ def _element(column: Column, item: Any) -> str:
 
 
 def _json(value: Any) -> str:
-    _check_json(value)
-    return _dump_json(value).decode()
+    return _dump_json(_for_the_encoder(value)).decode()
 
 
-def _check_json(value: Any) -> None:
-    """The encoder would turn these into something else without a word."""
+def _for_the_encoder(value: Any) -> Any:
+    """It refuses what the encoder would turn into something else without a word.
+
+    And it converts long ints, as no other thread would run while the encoder did them all.
+    """
+    if type(value) is int and MIN_INT <= value <= MAX_INT:
+        return value
+    if isinstance(value, str):
+        return _text(value)
     if isinstance(value, dict):
         if not all(isinstance(name, str) for name in value):
             raise Misfit("has a key that is no str, which JSON cannot hold")
-        _check_json([*value, *value.values()])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            _check_json(item)
-    elif isinstance(value, str):
-        _text(value)
-    elif not _is_json_constant_or_number(value):
+        return {_text(name): _for_the_encoder(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_the_encoder(item) for item in value]
+    if not _is_json_constant_or_number(value):
         raise Misfit(f"holds {brief(value)}, which JSON cannot")
+    return to_decimal(value) if type(value) is int else value
 
 
 def _is_json_constant_or_number(value: Any) -> bool:
@@ -105,7 +134,7 @@ def _is_json_constant_or_number(value: Any) -> bool:
     if isinstance(value, Decimal):
         return value.is_finite()
     if isinstance(value, int):
-        return value.bit_length() < 14_000  # Python prints no more digits than these have
+        return value.bit_length() < _MOST_JSON_BITS
     return value is None
 
 
@@ -119,10 +148,13 @@ def _text(value: str) -> str:
     return str.__str__(value)
 
 
-def _integer(value: int) -> str:
+def _integer(value: int, most_bits: int) -> str:
+    """What no column of its kind could hold is refused before it is converted, which is slow."""
     if MIN_INT <= value <= MAX_INT:
         return int.__repr__(value)
-    return decimal_text(Decimal(value))  # which has no limit on digits
+    if value.bit_length() > most_bits:
+        raise Misfit("is too large for its column")
+    return decimal_text(to_decimal(value))  # a Decimal has no limit on the digits that it prints
 
 
 def _bytes(value: bytes) -> str:
@@ -153,9 +185,14 @@ _KEY_TYPES: dict[str, Callable[[str], Any]] = {"integer": int, "text": str, "uui
 # A str is the column's own text, where that can say something that Python cannot.
 _WRITERS: dict[str, dict[type, Callable[[Any], str]]] = {
     "bool": {bool: str},
-    "integer": {int: _integer, Decimal: decimal_text},
-    "float": {float: float.__repr__, int: _integer, Decimal: decimal_text},
-    "numeric": {Decimal: decimal_text, int: _integer, float: float.__repr__, str: _text},
+    "integer": {int: partial(_integer, most_bits=64), Decimal: decimal_text},
+    "float": {float: float.__repr__, int: partial(_integer, most_bits=1024), Decimal: decimal_text},
+    "numeric": {
+        Decimal: decimal_text,
+        int: partial(_integer, most_bits=MOST_EXACT_BITS),
+        float: float.__repr__,
+        str: _text,
+    },
     "text": {str: _text},
     "bytes": {bytes: _bytes, bytearray: _bytes},
     "uuid": {UUID: UUID.__str__, str: _text},

@@ -29,6 +29,7 @@ _INVALID = (
 _NO_PRIVILEGE = "42501"
 _NOT_THE_VALUES_FAULT = (_NO_PRIVILEGE, "3F000", "55")  # a grant, a schema, a lock
 _SEARCH_PARSERS = ("tsquery.c", "tsvector_parser.c")  # whose errors have the code of bad SQL
+_LONGEST_MESSAGE = 2000  # the server quotes a bad value whole, and a refusal is kept for good
 
 _PROBLEMS = {
     "exists": ("exists", "the server already has a row with this key"),
@@ -66,7 +67,8 @@ def _of_our_own(step: Step, verdict: str, differs: Sequence[bool]) -> Verdict:
     if verdict == "outside":
         return Verdict(outside(step.patch, step.shape.store.entry.scope_column or ""))
     if verdict == "conflict":
-        names = [name for name, has in zip(step.shape.fields, differs, strict=True) if has]
+        has_changed = dict(zip(step.shape.fields, differs, strict=True))
+        names = [name for name in step.patch.expect if has_changed.get(name)]
         problem = f"someone else has changed {spelled(names)}"
         return Verdict(refuse(step.patch, "conflict", problem, names))
     refusal = refuse(step.patch, *_PROBLEMS[verdict])
@@ -102,16 +104,18 @@ def _code_of(error: psycopg.Error, step: Step | None) -> str | None:
 def _only_step_on(error: psycopg.Error, steps: Sequence[Step]) -> Step | None:
     """A deferred constraint names its table, and not its row."""
     table = (error.diag.schema_name, error.diag.table_name)
-    rows = {
-        step.patch.key: step
-        for step in steps
-        if (step.shape.store.entry.schema, step.shape.store.entry.name) == table
-    }
-    return rows.popitem()[1] if len(rows) == 1 else None
+    only = None
+    for step in steps:
+        if (step.shape.store.entry.schema, step.shape.store.entry.name) != table:
+            continue
+        if only is not None and only.patch.key != step.patch.key:
+            return None
+        only = step
+    return only
 
 
 def _of_the_server(error: psycopg.Error, code: str, step: Step | None) -> Refusal:
-    problem = failures.describe(error)
+    problem = failures.describe(error, _LONGEST_MESSAGE)
     if step is None:
         return Refusal(code=code, message=problem)
     column = error.diag.column_name

@@ -7,8 +7,9 @@ from localsync._replication.memory_tables import Tables
 from localsync._values.codec import Fault, encode
 from localsync._values.equality import deep_equals
 from localsync._values.keys import Key
+from localsync._values.limits import brief
 from localsync._values.missing import MISSING
-from localsync._values.mutations import Patch, Refusal, apply_patch, is_addable
+from localsync._values.mutations import Patch, Refusal, apply_patch, increased
 
 Effects: TypeAlias = dict[tuple[str, Key], bytes | None]
 """The new text of each row, by store and key. None deletes it."""
@@ -56,14 +57,15 @@ def _failed_check(patch: Patch, row: Mapping[str, Any] | None) -> Refusal | None
 
 def _obstacle(patch: Patch, row: Mapping[str, Any] | None) -> Refusal | None:
     """Why a patch, checked or not, cannot be applied to the row."""
-    if row is None:
-        return _gone(patch) if patch.kind == "update" else None
-    if patch.kind == "insert":
+    if row is None and patch.kind == "update":
+        return _gone(patch)
+    if row is not None and patch.kind == "insert":
         return _exists(patch)
-    for name in patch.add:
-        old = row.get(name)
-        if not (old is None or type(old) is float or is_addable(old)):
-            return _refusal(patch, "invalid", f"field {name!r} is no number to add to", [name])
+    for name, difference in patch.add.items():
+        old = patch.set.get(name, (row or {}).get(name))
+        if increased(old, difference) is None:
+            problem = f"field {brief(name)} is no number to add to, or the sum is too large"
+            return _refusal(patch, "invalid", problem, [name])
     return None
 
 
@@ -76,7 +78,7 @@ def _gone(patch: Patch) -> Refusal:
 
 
 def _refusal(patch: Patch, code: str, problem: str, fields: Sequence[str] = ()) -> Refusal:
-    message = f"store {patch.store!r}, key {patch.key!r}: {problem}"
+    message = f"store {patch.store!r}, key {brief(patch.key)}: {problem}"
     return Refusal(
         code=code, message=message, store=patch.store, key=patch.key, fields=tuple(fields)
     )

@@ -8,6 +8,7 @@ context than arithmetic: so do `str`, `repr`, parsing, and every comparison with
 from collections.abc import Callable
 from decimal import (
     MAX_EMAX,
+    MAX_PREC,
     ROUND_HALF_EVEN,
     Context,
     Decimal,
@@ -16,6 +17,7 @@ from decimal import (
     InvalidOperation,
     Overflow,
 )
+from functools import cache
 from typing import Any
 
 
@@ -42,6 +44,13 @@ OPERATORS = _context(28, 999_999, [InvalidOperation, DivisionByZero, Overflow])
 SUMS = _context(1000, MAX_EMAX, [])
 """For totals. Any likely one is exact, and `1E+999999999 + 1` still does not fill the memory."""
 
+MOST_EXACT_BITS = 435_412
+"""Of an int with 131,072 digits, which are the most that PostgreSQL's `numeric` holds."""
+
+_EXACT = _context(MAX_PREC, MAX_EMAX, [])
+_TWICE_THE_DIGITS = _context(2 * SUMS.prec, MAX_EMAX, [])
+_FEW_BITS = 2048
+
 
 def decimal_text(number: Decimal) -> str:
     """What `str` gives under Python's own settings."""
@@ -53,11 +62,39 @@ def parse_decimal(text: str) -> Decimal:
     return Decimal(text, OPERATORS)
 
 
+def to_decimal(number: int) -> Decimal:
+    """It is exact up to `MOST_EXACT_BITS`, and past that has more digits than a sum keeps.
+
+    `Decimal(number)` takes quadratic time, in which no other thread runs. Multiplying does not, so
+    this converts two halves and joins them.
+    """
+    bits = number.bit_length()
+    if bits <= _FEW_BITS:
+        return Decimal(number)
+    if bits > MOST_EXACT_BITS:
+        dropped = bits - 4 * _TWICE_THE_DIGITS.prec  # a digit takes less than four bits
+        scale = _TWICE_THE_DIGITS.power(2, dropped)
+        return _TWICE_THE_DIGITS.multiply(to_decimal(number >> dropped), scale)
+    low_bits = 1 << ((bits - 2).bit_length() - 1)
+    high, low = number >> low_bits, number & ((1 << low_bits) - 1)
+    return _EXACT.fma(to_decimal(high), _power_of_two(low_bits), to_decimal(low))
+
+
+@cache
+def _power_of_two(exponent: int) -> Decimal:
+    """The exponents are powers of two themselves, so few are kept."""
+    return _EXACT.power(2, exponent)
+
+
 def exact_sum(a: int | Decimal, b: int | Decimal) -> int | Decimal:
     """An `int` if both are."""
     if isinstance(a, int) and isinstance(b, int):
         return a + b
-    return SUMS.add(a, b)
+    return SUMS.add(_as_decimal(a), _as_decimal(b))
+
+
+def _as_decimal(number: int | Decimal) -> Decimal:
+    return to_decimal(number) if isinstance(number, int) else number
 
 
 def exact_difference(a: int | Decimal, b: int | Decimal) -> int | Decimal:

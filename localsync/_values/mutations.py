@@ -1,6 +1,7 @@
 """A write as it travels to a server, a refusal of one, and what a patch does to a row."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -97,11 +98,30 @@ def is_addable(value: object) -> bool:
     return type(value) is int or (type(value) is Decimal and value.is_finite())
 
 
+def increased(old: Any, difference: Any) -> Any:
+    """A field's value with a difference added. A null counts as 0.
+
+    None if either is no number, or if the sum is too large for its type.
+    """
+    if old is None or old is MISSING:
+        return difference
+    if is_addable(old) and is_addable(difference):
+        total = exact_sum(old, difference)
+        return total if is_addable(total) else None
+    if type(old) is not float or not (type(difference) is float or is_addable(difference)):
+        return None
+    try:
+        real = old + float(difference)
+    except OverflowError:
+        return None
+    return real if math.isfinite(real) or not math.isfinite(old) else None
+
+
 def apply_patch(row: Mapping[str, Any] | None, patch: Patch) -> dict[str, Any] | None:
     """The row with a patch on top. None stands for no row.
 
     It checks nothing, and makes the best of a patch that a server would refuse: an update of no
-    row gives none, an insert over a row acts as a put, and what is no number is not added to.
+    row gives none, an insert over a row acts as a put, and what cannot be `increased` stays.
     """
     if patch.kind == "delete" or (row is None and patch.kind == "update"):
         return None
@@ -112,11 +132,7 @@ def apply_patch(row: Mapping[str, Any] | None, patch: Patch) -> dict[str, Any] |
         else:
             patched[name] = value
     for name, difference in patch.add.items():
-        old = patched.get(name)
-        if old is None:
-            patched[name] = difference
-        elif is_addable(old):
-            patched[name] = exact_sum(old, difference)
-        elif type(old) is float:
-            patched[name] = old + float(difference)
+        total = increased(patched.get(name), difference)
+        if total is not None:
+            patched[name] = total
     return patched

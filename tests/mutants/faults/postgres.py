@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from psycopg.sql import SQL
 
-from localsync._postgres import batch, log, outlook, permits, push, snapshots, verdicts
+from localsync._postgres import batch, log, outlook, permits, push, repertoire, snapshots, verdicts
 from localsync._postgres.stores import Store
 from tests.mutants.planting import fault
 
@@ -13,6 +13,7 @@ MIGRATIONS = "tests/postgres/test_migrations.py"
 RECOVERY = "tests/postgres/test_recovery.py"
 SCOPES = "tests/postgres/test_scopes.py"
 INSTALL = "tests/postgres/test_install.py"
+SIZES = "tests/postgres/test_sizes.py"
 
 # No change is missed
 
@@ -111,6 +112,17 @@ def blame_the_write(real, error, step):
 )
 def never_wait_for_the_disk(patch):
     patch.setattr(push, "_BEGIN", SQL("BEGIN"))
+
+
+# No request costs without bound
+
+
+@fault(
+    "postgres: every shape has its own code",
+    f"{SIZES}::test_rows_with_optional_fields_take_a_bounded_number_of_statements",
+)
+def room_for_all(patch):
+    patch.setattr(repertoire, "_ROOM", 10**9)
 
 
 # Exactly once

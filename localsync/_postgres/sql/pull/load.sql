@@ -1,14 +1,10 @@
--- The next rows in the order of their keys, with the bytes so far, until those pass the room.
-SELECT {names}, filled
+-- The next rows in the order of their keys, each with its place and the bytes so far.
+SELECT {columns}, row_number() OVER so_far, sum({size}) OVER so_far
 FROM (
-    SELECT *, sum(size) OVER (ORDER BY {key_names} ROWS UNBOUNDED PRECEDING) AS filled
-    FROM (
-        SELECT {columns}, {size}
-        FROM {table} AS t
-        WHERE {in_scope} AND {is_past}
-        ORDER BY {key}
-        LIMIT {most_rows}
-    ) AS next ({names}, size)
-) AS measured
-WHERE filled - size < {room}
-ORDER BY {key_names}
+    SELECT {stored}
+    FROM {table} AS t
+    WHERE {in_scope} AND {is_past}
+    ORDER BY {key}
+    LIMIT {most_rows}
+) AS t
+WINDOW so_far AS (ORDER BY {key} ROWS UNBOUNDED PRECEDING)

@@ -14,6 +14,7 @@ DECLARE
     differs boolean[];
     is_inside boolean;
     ignored text[];
+    parsed record;
     writer uuid;
     number int8;
 BEGIN

@@ -1,1 +1,0 @@
-PERFORM {values};

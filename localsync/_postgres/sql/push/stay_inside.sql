@@ -1,0 +1,3 @@
+IF FOUND AND is_inside IS NOT TRUE THEN
+    verdict := 'outside';
+END IF;
