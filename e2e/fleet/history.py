@@ -5,7 +5,7 @@
 | ready | a till | it has connected, and is about to work |
 | begin | a till | it is about to make a write, which is to have these `effects` |
 | stored, failed | a till | how awaiting it ended; there is neither if the till was killed |
-| withdrawing | a till | it is about to withdraw a write |
+| withdrawing | a till | it is about to withdraw a write, whose mutation has this `alias` |
 | confirmed | a till | how `confirm` ended: `refusal` is a code, or None |
 | syncing, synced | a till | a call of `sync` began, and returned |
 | saw | a till | a summary of what a reader was shown, and which of its rows were `pending` |
@@ -39,7 +39,12 @@ async def patiently(what):
 
 
 def id_of(mutation):
-    """A bare write has no `meta`, and the only kind that tills make sets a label."""
+    """A bare write has no `meta`, and the only kind that tills make sets a label.
+
+    A withdrawn one reaches a gateway with nothing of ours in it, and goes by its alias there.
+    """
+    if not mutation.patches:
+        return mutation.id
     return mutation.meta["id"] if mutation.meta else mutation.patches[0].set["label"]
 
 
@@ -50,6 +55,7 @@ class Follower:
         self.events = []
         self._path = path
         self._position = 0
+        self._ids_by_alias = {}
 
     def catch_up(self):
         with self._path.open("rb") as file:
@@ -58,8 +64,15 @@ class Follower:
         self._position += len(whole_lines) + len(newline)
         for line in whole_lines.split(b"\n"):
             with suppress(json.JSONDecodeError):  # it is blank, or a kill cut it short
-                self.events.append(json.loads(line))
-                assert self.events[-1]["event"] != "crash", self.events[-1]["why"]
+                self._take(json.loads(line))
+
+    def _take(self, event):
+        assert event["event"] != "crash", event["why"]
+        if event["event"] == "withdrawing":
+            self._ids_by_alias[event["alias"]] = event["id"]
+        elif event["event"] == "answered":
+            event["id"] = self._ids_by_alias.get(event["id"], event["id"])
+        self.events.append(event)
 
     def now(self):
         self.catch_up()

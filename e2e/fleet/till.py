@@ -89,10 +89,8 @@ class Till:
             self._note("confirmed", id=id, kind=kind, refusal=None)
 
     async def _withdraw(self):
-        """Never a bare write: with no patches and no `meta`, a gateway could not tell its id."""
-        transactions = [each for each in await self._replication.unsent() if each.meta]
-        for mutation in transactions[-1:]:
-            self._note("withdrawing", id=id_of(mutation))
+        for mutation in (await self._replication.unsent())[-1:]:
+            self._note("withdrawing", id=id_of(mutation), alias=mutation.id)
             await self._replication.withdraw(mutation)
 
     async def _begin_sync(self):
