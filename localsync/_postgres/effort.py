@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from sys import getsizeof
+from types import NoneType
 from typing import Any, TypeVar
+from uuid import UUID
 
 from localsync._values.mutations import Patch
 
@@ -13,7 +16,8 @@ LARGE = 2**18
 """The weight of patches that take some milliseconds to plan."""
 
 _BARE_PATCH = 128
-_SEQUENCES = (list, tuple)
+_BARE_VALUE = 32
+_SMALL = frozenset([NoneType, bool, float, datetime, UUID])
 
 
 def weigh(patches: Sequence[Patch]) -> int:
@@ -22,14 +26,24 @@ def weigh(patches: Sequence[Patch]) -> int:
     for patch in patches:
         values = [patch.key, *patch.set.values(), *patch.add.values(), *patch.expect.values()]
         for value in values:
-            weight += getsizeof(value)
+            weight += _BARE_VALUE
+            if type(value) is int:  # the usual kinds are spared `getsizeof`, which is slow
+                weight += value.bit_length() // 8
+            elif type(value) is str:
+                weight += len(value)
+            elif type(value) not in _SMALL:
+                weight += getsizeof(value)
+                if weight <= LARGE:
+                    values += _parts(value)
             if weight > LARGE:
                 return weight
-            if isinstance(value, _SEQUENCES):
-                values += value
-            elif isinstance(value, dict):
-                values += [*value, *value.values()]
     return weight
+
+
+def _parts(value: Any) -> Sequence[Any]:
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    return value if isinstance(value, list | tuple) else ()
 
 
 async def in_a_thread_if_large(weight: int, function: Callable[..., T], *args: Any) -> T:

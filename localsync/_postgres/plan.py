@@ -166,12 +166,12 @@ class _Row:
         names = self._store.entry.key
         if len(self._parts) != len(names):
             raise self._store.wrong_key(f"keys of {len(self._parts)} fields")
-        for name, part in zip(names, self._parts, strict=True):
-            if _cannot_be_compared(part) or _cannot_be_compared(self.patch.set.get(name)):
-                problem = f"the key field {name!r} is a NaN"
-                raise Refused(refuse(self.patch, "invalid", problem, [name]))
+        fields = tuple(map(self.patch.set.get, names))
+        for value in fields + self._parts:
+            if isinstance(value, Decimal) and value.is_snan():  # at which even `==` raises
+                raise Refused(refuse(self.patch, "invalid", "a key field is a NaN", names))
         is_whole_row = self.patch.kind in ("insert", "put")
-        if is_whole_row and tuple(map(self.patch.set.get, names)) != self._parts:
+        if is_whole_row and fields != self._parts:
             raise self._store.wrong_key("other key fields")
 
     def _check_addable(self, column: Column) -> None:
@@ -229,11 +229,6 @@ class _Row:
             return texts or {}
         columns = self._store.columns
         return {name: texts[name] for name in sorted(texts, key=lambda name: columns[name].number)}
-
-
-def _cannot_be_compared(value: Any) -> bool:
-    """Even `==` raises at a signalling NaN."""
-    return isinstance(value, Decimal) and value.is_snan()
 
 
 def _was_left_to_the_server(column: Column, old: Any) -> bool:
