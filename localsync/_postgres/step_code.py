@@ -6,6 +6,7 @@ serve every shape: defaults, column grants and `UPDATE OF` triggers go by the co
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple, Protocol
 
@@ -30,9 +31,10 @@ _NOTHING = SQL("NULL;\n")
 _TRUE = SQL("true")
 
 
+@lru_cache(maxsize=128)  # a push sends many blocks, mostly with the same shapes
 def code_of(shape: Shape) -> Composable:
     """For a `step` with the parts of its key, then each field, then each difference."""
-    return _Writer(shape.action, shape.store, _Static(shape)).code()
+    return SQL(_Writer(shape.action, shape.store, _Static(shape)).code().as_string())
 
 
 def generic_code_of(action: Action, store: Store) -> Composable:
