@@ -77,8 +77,9 @@ class Cli:
 _IN_TURN = """
 import contextlib, io, json, sys
 
-commands, without = json.loads(sys.argv[1])
+commands, without, setup = json.loads(sys.argv[1])
 sys.modules.update(dict.fromkeys(without))
+exec(setup)
 from localsync._cli import main
 
 for command in commands:
@@ -92,12 +93,12 @@ for command in commands:
 """
 
 
-def in_one_process(commands, *, without=()):
+def in_one_process(commands, *, without=(), setup=""):
     """For many that end at once, where starting Python would be most of the work.
 
-    The packages in `without` cannot be imported there.
+    The packages in `without` cannot be imported there, and the code in `setup` runs first.
     """
-    program = [sys.executable, "-c", _IN_TURN, json.dumps([list(commands), without])]
+    program = [sys.executable, "-c", _IN_TURN, json.dumps([list(commands), without, setup])]
     lines = subprocess.check_output(program, stdin=DEVNULL).splitlines()
     return [Outcome(*json.loads(line)) for line in lines]
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import shutil
 
 import pytest
 
-from e2e.cli.support import plain_sql
-from localsync.replication import MemoryRemote
+from e2e.cli.support import in_one_process, plain_sql
+from localsync.replication import MemoryRemote, Refusal
 
 
 def lines(rows):
@@ -77,3 +78,60 @@ async def test_info_delete_and_restore_count_the_unsent_writes(cli, db, server, 
 
 async def test_with_nothing_unsent_delete_says_nothing_of_it(cli, server):
     await cli.ok("delete", "app", "--yes")
+
+
+async def refuse(mutation):
+    return Refusal(code="nope", message="no")
+
+
+async def test_delete_and_restore_count_the_kept_rejections(db, tmp_path):
+    todos, server = db.collection("todos"), MemoryRemote(review=refuse)
+    async with db.replicate(server, [todos]) as replication:
+        await todos.put({"id": 1})
+        await replication.sync()
+    await todos.put({"id": 2})
+    await db.backup(tmp_path / "copy")  # which keeps one, and has yet to send the other
+    await todos.put({"id": 3})
+    async with db.replicate(server, [todos]) as replication:
+        await replication.sync()
+    commands = [("delete", "app"), ("restore", "app", str(tmp_path / "copy"))]
+    delete, restore = await asyncio.to_thread(in_one_process, commands)
+    assert "destroys 3 rejected writes" in delete.err and "unsent" not in delete.err
+    assert "destroys 1 rejected write " in restore.err
+
+
+async def test_a_damaged_record_of_replication_is_named_and_stops_no_delete_or_restore(
+    db, folder, tmp_path
+):
+    todos, backup = db.collection("todos"), str(tmp_path / "copy")
+    async with db.replicate(MemoryRemote(review=refuse), [todos]) as replication:
+        await todos.put({"id": 1})
+        await replication.sync()
+    await db.backup(backup)
+    await db.close()
+    change = "UPDATE _localsync_replication SET"
+    damages = [
+        f"""{change} merges = CAST('{{"todos";{{}}}}' AS BLOB)""",
+        f"""{change} merges = CAST('{{"todos":5}}' AS BLOB)""",
+        f"{change} merges = 5",
+        f"{change} settled = 'x'",
+        f"{change} synced_at = 1e300",
+        "DELETE FROM _localsync_replication",
+        "DROP TABLE _localsync_outbox",
+        "UPDATE _localsync_rejections SET refusal = x'7b'",
+    ]
+    commands = []
+    for number, damage in enumerate(damages):
+        name, twin = f"app{number}", f"twin{number}"
+        for each in (name, twin):
+            plain_sql(shutil.copy(db.path, folder / f"{each}.sqlite3"), damage)
+        commands += [("status", name), ("info", name), ("check", name)]
+        commands += [("restore", name, backup, "--yes"), ("delete", twin, "--yes")]
+    outcomes = iter(await asyncio.to_thread(in_one_process, commands))
+    for damage in damages:
+        status, info, check, restore, delete = (next(outcomes) for _ in range(5))
+        status.failed(1, "is damaged")
+        if "rejections" not in damage:
+            info.failed(1, "is damaged")
+            assert (check.status, "is damaged" in check.out) == (1, True)
+        assert (restore.out[:8], delete.out[:7]) == ("Restored", "Deleted")

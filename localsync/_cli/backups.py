@@ -8,7 +8,7 @@ import click
 from localsync._api.admin import restore_database
 from localsync._api.opening import connect
 from localsync._cli import arguments
-from localsync._cli.removing import tell_of_unsent_writes, telling_of_blockers
+from localsync._cli.removing import tell_of_losses, telling_of_blockers
 from localsync._cli.terminal import byte_size, confirm, show
 from localsync._names.paths import locate, resolve_file
 from localsync._storage import files
@@ -67,7 +67,7 @@ def restore(name: str, file: Path, folder: Path, yes: bool, timeout: float) -> N
       localsync restore shop shop.backup
       localsync restore shop shop.backup --yes --timeout 5
     """
-    tell_of_unsent_writes(name, folder, file)
+    tell_of_losses(name, folder, file)
     if not yes and files.size(locate(name, folder).path) > 0:
         confirm(f"replace the database {name!r} in {folder} with {file}")
     on_blocked = telling_of_blockers(name)

@@ -14,7 +14,7 @@ from localsync._cli.terminal import (
     show,
     tell,
 )
-from localsync._names.losses import unsent_writes_lost
+from localsync._names.losses import writes_lost
 from localsync._names.name_lock import OnBlocked
 from localsync._names.paths import locate
 from localsync._storage import files
@@ -36,7 +36,7 @@ def delete(name: str, folder: Path, yes: bool, timeout: float) -> None:
       localsync delete shop
       localsync delete shop --yes --timeout 5
     """
-    tell_of_unsent_writes(name, folder)
+    tell_of_losses(name, folder)
     confirmed = yes
     # With no database there is nothing to ask about, and one made meanwhile must not go unasked.
     if not confirmed and files.size(locate(name, folder).path) > 0:
@@ -51,13 +51,20 @@ def delete(name: str, folder: Path, yes: bool, timeout: float) -> None:
         show(f"There is no database {name!r} in {folder}, so nothing was deleted.")
 
 
-def tell_of_unsent_writes(name: str, folder: Path, backup: Path | None = None) -> None:
-    """Those that a delete would destroy, or a restore of this backup."""
-    lost = unsent_writes_lost(locate(name, folder).path, backup)
-    if lost:
+def tell_of_losses(name: str, folder: Path, backup: Path | None = None) -> None:
+    """The writes that a delete would destroy, or a restore of this backup."""
+    lost = writes_lost(locate(name, folder).path, backup)
+    if lost is None:
+        return
+    if lost.unsent:
         tell(
-            f"localsync: this destroys {counted(lost, 'unsent write')} in {name!r}, which the "
-            "server may not have; `localsync replicate` sends what is unsent"
+            f"localsync: this destroys {counted(lost.unsent, 'unsent write')} in {name!r}, which "
+            "the server may not have; `localsync replicate` sends what is unsent"
+        )
+    if lost.rejected:
+        tell(
+            f"localsync: this destroys {counted(lost.rejected, 'rejected write')} in {name!r}, "
+            "whose rows may have no other copy; `localsync status --json` prints them"
         )
 
 

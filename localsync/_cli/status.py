@@ -1,5 +1,6 @@
 """The command `status`: how replication stands, from the file and its locks alone."""
 
+import sqlite3
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +17,7 @@ from localsync._replication.status import ReplicationStatus, status_of
 from localsync._storage.replicated import rejections, summary
 from localsync._storage.replicated.rejections import Rejection
 from localsync._storage.replicated.summary import Summary
+from localsync._storage.stores import damage
 from localsync._values.limits import brief
 from localsync._values.missing import MISSING
 from localsync._values.mutations import Patch
@@ -44,7 +46,7 @@ def status(name: str, folder: Path, as_json: bool) -> None:
                 f"database {name!r} does not replicate; `localsync replicate` starts that"
             )
         now = status_of(stored, is_running=client.has_leader())
-        kept = client.read(rejections.read_kept, None if as_json else _MOST_LISTED)
+        kept = client.read(_read_rejections, None if as_json else _MOST_LISTED)
     if as_json:
         synced_at = now.synced_at and now.synced_at.isoformat()
         listed = [_rejection_as_json(rejection) for rejection in kept]
@@ -54,6 +56,15 @@ def status(name: str, folder: Path, as_json: bool) -> None:
     if kept:
         show("")
         _show_rejections(kept, now.rejected)
+
+
+def _read_rejections(sql: sqlite3.Connection, limit: int | None) -> list[Rejection]:
+    try:
+        return rejections.read_kept(sql, limit)
+    except sqlite3.Error:
+        raise
+    except Exception as error:  # damage can make its readers raise anything
+        raise damage("a rejection cannot be read") from error
 
 
 def _show_status(now: ReplicationStatus, stored: Summary) -> None:

@@ -6,15 +6,17 @@ with its news, at the same point in the commit order as the rows.
 
 import sqlite3
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 
 from localsync._storage import logbook
+from localsync._storage.connection import error_code
 from localsync._storage.history import current_origin
 from localsync._storage.logbook import Logged
 from localsync._storage.replicated import parts
-from localsync._values.codec import decode
+from localsync._storage.stores import damage
+from localsync._values.codec import Fault, decode
 from localsync._values.patching import Merges
 
 State: TypeAlias = Literal["connecting", "online", "offline", "blocked", "stopped"]
@@ -62,12 +64,24 @@ SELECT identity, merges, state, error,
   settled, rejected, asked, served, load, first_load, loaded, synced_at
 FROM _localsync_replication"""
 
+_STATES = frozenset(get_args(State))
+_LATEST_TIME = 250e9  # seconds; a datetime ends with the year 9999
+_UNREADABLE = "its record of replication cannot be read"
+
 
 def read(sql: sqlite3.Connection, origin: int | None = None) -> Summary:
-    """A caller that knows the history's `origin` saves a read."""
+    """A caller that knows the history's `origin` saves a read. It raises `damage` if it must."""
     if origin is None:
         origin = current_origin(sql)
-    [(identity, merges, state, error, *numbers)] = sql.execute(_READ)
+    try:
+        rows = sql.execute(_READ).fetchall()
+    except sqlite3.OperationalError as failure:
+        if error_code(failure) != sqlite3.SQLITE_ERROR:  # which is for a missing table or column
+            raise
+        raise damage(f"{_UNREADABLE}: {failure}") from failure
+    if len(rows) != 1 or not _is_sound(rows[0]):
+        raise damage(_UNREADABLE)
+    [(identity, merges, state, error, *numbers)] = rows
     return Summary(origin, identity, _decode_merges(merges), Condition(state, error), *numbers)
 
 
@@ -104,8 +118,23 @@ def ask_for_load(sql: sqlite3.Connection) -> Summary:
     return read(sql)
 
 
+def _is_sound(row: tuple[Any, ...]) -> bool:
+    """SQLite lets any column hold any type, and its integrity check does not look inside one."""
+    identity, merges, state, error, *counts, synced_at = row
+    return (
+        isinstance(identity, bytes | None)
+        and isinstance(merges, bytes)
+        and state in _STATES
+        and isinstance(error, str | None)
+        and set(map(type, counts)) == {int}
+        and (synced_at is None or (type(synced_at) is float and 0 <= synced_at < _LATEST_TIME))
+    )
+
+
 @lru_cache(maxsize=16)
 def _decode_merges(text: bytes) -> Merges:
     """Each commit reads them, and they seldom change."""
-    merges: Merges = decode(text)
-    return merges
+    try:
+        return msgspec.convert(decode(text), dict[str, dict[str, Literal["add", "last"]]])
+    except (Fault, msgspec.ValidationError) as fault:
+        raise damage(f"{_UNREADABLE}: its merges do not decode") from fault
