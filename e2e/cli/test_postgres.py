@@ -3,6 +3,9 @@
 import asyncio
 from datetime import timedelta
 
+import psycopg
+import pytest
+
 from e2e.cli.support import in_one_process
 from localsync.postgres import Table
 from tests.postgres.support import ITEMS, blocked, insert, loaded
@@ -24,7 +27,7 @@ async def test_each_option_is_kept_until_it_is_given_again_or_undone(cli, site):
     outcome = await cli.ok(*install, "--columns", "name", "--columns", "stock", "--writable", "")
     kept = ("goods", "till", "shop", False, ["insert", "update"])
     assert await options(site) == (*kept, ["name", "stock"], [])
-    shown = "public.items goods id till=shop no insert,update name,stock none"
+    shown = "public.items goods id till=shop no insert,update name,stock ''"
     assert outcome.out.splitlines()[-1].split() == shown.split()
 
     await site.sql("ALTER TABLE items DROP COLUMN stock")  # which a kept option still names
@@ -49,13 +52,14 @@ async def test_schema_chooses_between_tables_of_one_name(cli, site):
 async def test_sql_changes_nothing_and_a_plain_client_installs_with_it(cli, site):
     await site.sql(f'{ITEMS}; CREATE TABLE "caf\xe9\xa0%" (id int PRIMARY KEY, shop int)')
     install = ("postgres", "install", "-", "items", "caf\xe9\xa0%", "--sql")
-    script = (await cli.ok(*install, "--scope", "shop", env={"PYTHONIOENCODING": "ascii"})).out
+    script = (await cli(*install, "--scope", "shop", env={"PYTHONIOENCODING": "ascii"})).out
     assert not await site.sql.value(IS_INSTALLED)
     await site.sql(script)
     before = await site.sql("SELECT xmin::text, * FROM localsync.tables")
-    assert (await cli.ok(*install)).out == script  # which has kept the scope
+    again = (await cli(*install)).out  # which has kept the scope
     assert await site.sql("SELECT xmin::text, * FROM localsync.tables") == before
     await site.sql(script)
+    await site.sql(again)
 
     machine = await loaded(site.server.scoped({"shop": 7}))
     await site.sql("INSERT INTO items (id, shop) VALUES (1, 7), (2, 8)")
@@ -63,6 +67,54 @@ async def test_sql_changes_nothing_and_a_plain_client_installs_with_it(cli, site
     assert await machine.code(insert(4, shop=8)) == "forbidden"
     await machine.pull()
     assert sorted(machine.items) == [1, 3]
+
+
+async def test_a_script_lists_its_options_and_changes_none_that_it_was_not_given(cli, site):
+    await site.sql(ITEMS)
+    made = await cli("postgres", "install", "-", "items", "--allow", "update", "--sql")
+    listed = "public.items items id default yes update default default"
+    assert made.err.splitlines()[-1].split() == listed.split()
+    assert made.out.startswith("".join(f"-- {line}\n" for line in made.err.splitlines()))
+
+    for other in ({"scope": "shop"}, {"writable": []}, {"pull": False}, {"store": "goods"}):
+        await site.server.install([Table("items", **other)])
+        with pytest.raises(psycopg.Error, match="installed here with other options"):
+            await site.sql(made.out)
+    await site.server.install([Table("items", allow=["delete"])])
+    await site.sql(made.out)
+    assert await options(site) == ("items", None, None, True, ["update"], None, None)
+
+
+async def test_a_moved_table_keeps_its_options_and_one_that_cannot_be_followed_is_named(site):
+    await site.install(
+        f"{ITEMS}; CREATE TABLE logs (id int PRIMARY KEY)",
+        Table("items", scope="shop", allow=["insert"], columns=["name"]),
+        Table("logs", pull=False),
+    )
+    await site.sql(
+        "CREATE SCHEMA app; ALTER TABLE items SET SCHEMA app; ALTER TABLE logs RENAME TO events"
+    )
+    commands = [
+        ("postgres", "install", "-", "items", "--schema", "app", "--writable", "name"),
+        ("postgres", "install", "-", "events"),
+    ]
+    moved, renamed = await asyncio.to_thread(in_one_process, commands)
+    assert (moved.status, moved.err) == (0, "")
+    kept = ("items", "shop", "shop", True, ["insert"], ["name"])
+    assert await options(site, "app") == (*kept, ["name"])
+    assert "public.logs was installed for upload only, and is gone" in renamed.err
+
+
+async def test_giving_up_on_a_lock_is_a_timeout(site):
+    await site.install(ITEMS, "items")
+    await site.sql("BEGIN; INSERT INTO items VALUES (1)")
+    commands = [
+        ("postgres", "install", "-", "items", "--scope", "shop"),
+        ("postgres", "uninstall", "-", "--yes"),
+    ]
+    impatient = "from localsync._postgres import install; install.LOCK_PATIENCE = 0"
+    for outcome in await asyncio.to_thread(in_one_process, commands, setup=impatient):
+        outcome.failed(3, "held a lock", "nothing was changed")
 
 
 async def test_reset_and_uninstall_ask_first(cli, site, postgres_database):

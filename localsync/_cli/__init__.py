@@ -9,7 +9,6 @@ import click
 
 from localsync._cli.commands import commands
 from localsync._cli.failures import TimedOut
-from localsync._cli.secrecy import without_secrets
 from localsync._cli.terminal import Warnings, tell
 from localsync._errors import LocalSyncError, LockTimeoutError
 
@@ -29,8 +28,7 @@ def main() -> NoReturn:
         sys.exit(_BAD_USAGE)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "localsync"
-        message = without_secrets(error.format_message(), sys.argv[1:])
-        _fail(f"{message} (see '{command} --help')", _BAD_USAGE)
+        _fail(f"{error.format_message()} (see '{command} --help')", _BAD_USAGE)
     except TimedOut as error:
         _fail(error.format_message(), _TIMED_OUT)
     except click.ClickException as error:

@@ -11,17 +11,27 @@ from localsync._cli.arguments import F, checked
 from localsync._cli.failures import TimedOut, in_our_terms
 from localsync._cli.remotes import Url
 from localsync._cli.secrecy import refuse_secret
-from localsync._cli.terminal import confirm, counted, show, show_script, show_table
+from localsync._cli.terminal import (
+    confirm,
+    counted,
+    show,
+    show_script,
+    show_table,
+    table_lines,
+    tell,
+)
 from localsync._errors import RemoteBlockedError
 
 if TYPE_CHECKING:
-    from localsync._postgres.catalog import Entry
-    from localsync._postgres.install import Amendment
+    from localsync._postgres.catalog import Entry, Relation
+    from localsync._postgres.install import Amendment, Script
 
 T = TypeVar("T")
 
 _DEFAULT = "default"
 """The value that undoes an option. SQL reserves the word, so hardly any column has that name."""
+
+_HEADINGS = ("TABLE", "STORE", "KEY", "SCOPE", "PULL", "ALLOW", "COLUMNS", "WRITABLE")
 
 # Every command takes it, so that a script can add it to each.
 _unused_folder = click.option("--dir", hidden=True, expose_value=False)
@@ -49,8 +59,16 @@ def _tables(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 @checked
+def _schema(name: str | None) -> str | None:
+    refuse_secret(name or "")
+    return name
+
+
+@checked
 def _joined(lists: tuple[str, ...]) -> str | None:
     """`--allow A --allow B` is `--allow A,B`."""
+    for text in lists:
+        refuse_secret(text)
     return ",".join(lists) if lists else None
 
 
@@ -58,6 +76,8 @@ def _joined(lists: tuple[str, ...]) -> str | None:
 def _only_scope(scopes: tuple[str, ...]) -> str | None:
     if len(scopes) > 1:
         raise ValueError("a table has only one scope")
+    for text in scopes:
+        refuse_secret(text)
     return scopes[0] if scopes else None
 
 
@@ -68,7 +88,12 @@ def _list_option(name: str, meaning: str) -> Callable[[F], F]:
 @postgres.command()
 @remotes.url
 @click.argument("tables", metavar="TABLE...", nargs=-1, required=True, callback=_tables)
-@click.option("--schema", metavar="S", help="Where the tables are. Default: the search path.")
+@click.option(
+    "--schema",
+    metavar="S",
+    callback=_schema,
+    help="Where the tables are. Default: where each is installed, and otherwise the search path.",
+)
 @click.option(
     "--scope",
     metavar="[NAME=]COLUMN",
@@ -113,14 +138,14 @@ def install(
     admin = remotes.admin_of(url)
     amendments = _amendments(tables, schema, options)
     if sql:
-        show_script(_run(admin.statements(amendments)))
+        _show_script(_run(admin.statements(amendments)))
         return
-    _run(admin.install(amendments))
-    installed = _run(admin.entries()).values()
+    before = _run(admin.entries())
+    installed = _run(admin.install(amendments))
     show(f"Installed {counted(len(tables), 'table')} in {admin.label}.")
-    _show_options(
-        each for each in installed if each.name in tables and schema in (None, each.schema)
-    )
+    show_table(_options_table(installed))
+    if any(entry.store not in before for entry in installed):
+        _tell_of_lost_uploads(_run(admin.tables()))
 
 
 def _names(text: str) -> list[str] | None:
@@ -150,23 +175,45 @@ def _amendments(
     return [Amendment(name, schema, options) for name in tables]
 
 
-def _show_options(entries: Iterable["Entry"]) -> None:
-    """With those that were kept, which the command line does not show."""
-    table = [("TABLE", "STORE", "KEY", "SCOPE", "PULL", "ALLOW", "COLUMNS", "WRITABLE")]
+def _show_script(script: "Script") -> None:
+    """Its options go to stderr too, since stdout is seldom read before it is run."""
+    lines = [
+        "These statements give each table all of these options, wherever they are run.",
+        "They fail where that would change an option that the command line did not give.",
+        *table_lines(_options_table(script.entries)),
+    ]
+    for line in lines:
+        tell(line)
+    show_script("".join(f"-- {line}\n" for line in lines) + "\n" + script.text)
+
+
+def _tell_of_lost_uploads(tables: Iterable[tuple["Entry", "Relation | None"]]) -> None:
+    """They have no trigger, by which any other table is known under a new name."""
+    for entry, relation in tables:
+        if relation is None and not entry.pull:
+            tell(
+                f"localsync: {entry.label} was installed for upload only, and is gone; if it was "
+                "renamed, its options have not followed it, so give them again"
+            )
+
+
+def _options_table(entries: Iterable["Entry"]) -> list[Sequence[str]]:
+    """With those that were kept. Each is spelled as its option takes it."""
+    table: list[Sequence[str]] = [_HEADINGS]
     for entry in sorted(entries, key=lambda entry: entry.store):
-        scope = entry.scope_column or "shared"
+        scope = entry.scope_column or _DEFAULT
         if entry.scope_name != entry.scope_column:
             scope = f"{entry.scope_name}={scope}"
         identity = (f"{entry.schema}.{entry.name}", entry.store, ",".join(entry.key))
         limits = (_listed(entry.allow), _listed(entry.columns), _listed(entry.writable))
         table.append((*identity, scope, "yes" if entry.pull else "no", *limits))
-    show_table(table)
+    return table
 
 
 def _listed(names: Sequence[str] | None) -> str:
     if names is None:
         return _DEFAULT
-    return ",".join(names) or "none"
+    return ",".join(names) or "''"
 
 
 @postgres.command()

@@ -1,4 +1,4 @@
-"""Keeping credentials out of usage errors, which quote whatever argument is out of its place."""
+"""Keeping credentials out of messages, which quote whatever argument is out of its place."""
 
 import re
 from collections.abc import Sequence

@@ -14,6 +14,8 @@ from typing import TextIO
 
 import click
 
+from localsync._cli.secrecy import without_secrets
+
 # What JSON may leave raw in a string: DEL, C1 controls, line separators and direction overrides.
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -28,21 +30,30 @@ def _printable_char(char: str) -> str:
     return repr(char)[1:-1]  # Python's escape, without the quotes
 
 
+def _safe(line: str) -> str:
+    return printable(without_secrets(line, sys.argv[1:]))
+
+
 def show(line: str) -> None:
     with _writing():
-        click.echo(printable(line))
+        click.echo(_safe(line))
 
 
 def tell(line: str) -> None:
-    click.echo(printable(line), err=True)
+    click.echo(_safe(line), err=True)
 
 
 def show_table(rows: Sequence[Sequence[object]]) -> None:
+    for line in table_lines(rows):
+        show(line)
+
+
+def table_lines(rows: Sequence[Sequence[object]]) -> Iterator[str]:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        show("  ".join(padded).rstrip())
+        yield "  ".join(padded).rstrip()
 
 
 def show_script(text: str) -> None:
@@ -88,7 +99,7 @@ def is_terminal(stream: TextIO | None) -> bool:
 def confirm(action: str) -> None:
     if not is_terminal(sys.stdin):
         raise click.UsageError(f"there is no terminal to ask on; pass --yes to {action}")
-    click.confirm(printable(f"Really {action}?"), abort=True, err=True)
+    click.confirm(_safe(f"Really {action}?"), abort=True, err=True)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The statements that install tables, as text. Each can be run again, and needs no parameters."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from datetime import timedelta
 
@@ -7,16 +8,26 @@ from psycopg.sql import NULL, SQL, Composable, Identifier, Literal
 
 from localsync._postgres.access import LONGEST_SCOPE
 from localsync._postgres.catalog import DESCRIBE, FORMAT, Entry, Relation
-from localsync._postgres.statements import listed, quoted, statement
+from localsync._postgres.statements import as_block, listed, quoted, statement
 
 _SCHEMA = statement("install/schema")
 _KEEP = statement("install/keep")
 _ENTRY = statement("install/entry")
+_GUARD = statement("install/guard")
 _FORGET = statement("install/forget")
 _DROP_TRIGGERS = statement("install/drop_triggers")
 _TRIGGERS = statement("install/triggers")
 _LOG_CHANGE = statement("install/log_change")
 _PARTITIONS = statement("install/partitions")
+
+_COLUMNS_OF_OPTIONS = {
+    "store": ["store"],
+    "scope": ["scope_name", "scope_column"],
+    "pull": ["pull"],
+    "allow": ["allow"],
+    "columns": ["columns"],
+    "writable": ["writable"],
+}
 
 
 def make_schema() -> str:
@@ -26,6 +37,31 @@ def make_schema() -> str:
 def set_keep(keep: timedelta) -> str:
     interval = f"{keep.days} days {keep.seconds}.{keep.microseconds:06} seconds"
     return _KEEP.format(keep=interval).as_string()
+
+
+def guard_kept_options(entry: Entry, stated: Collection[str]) -> str:
+    """It fails where the table is installed with another value for an option that is not stated.
+
+    The entry has those of the database that it was read from, and a script may be run on another.
+    They cannot be left as they are there, since the triggers' code is written for them.
+    """
+    kept = [option for option in _COLUMNS_OF_OPTIONS if option not in stated]
+    columns = [column for option in kept for column in _COLUMNS_OF_OPTIONS[option]]
+    guard = _GUARD.format(
+        source=entry.source,
+        store=entry.store,
+        columns=listed(map(Identifier, columns)),
+        values=listed(_literal(getattr(entry, column)) for column in columns),
+        message=(
+            f"{entry.label} is installed here with other options than this script was made to keep "
+            f"(of {', '.join(kept)}); make the script from this database, or give it those options"
+        ),
+    )
+    return as_block(guard).as_string() + ";\n"
+
+
+def trigger_name(entry: Entry) -> str:
+    return f"localsync_rows_{entry.source}"
 
 
 def forget(entry: Entry) -> str:
@@ -46,7 +82,7 @@ def install_table(entry: Entry, current: Relation | None) -> str:
         text += _drop_triggers(entry) + _TRIGGERS.format(
             function=_function(entry),
             code=quoted(code),
-            trigger=Identifier(f"localsync_rows_{entry.source}"),
+            trigger=Identifier(trigger_name(entry)),
             table=entry.table,
         )
     return (text + _PARTITIONS.format(source=entry.source)).as_string()

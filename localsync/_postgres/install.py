@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from psycopg import errors
 from psycopg.sql import SQL
@@ -20,8 +20,11 @@ from localsync._postgres.pool import Connection, Job, fetch
 from localsync._postgres.statements import statement
 from localsync._postgres.table import Table, scope_of
 
+T = TypeVar("T")
+
 _SURVEY = statement("install/survey")
 _FIND = statement("install/find")
+_TRIGGERS_ON = statement("install/triggers_on")
 _UNINSTALL = statement("install/uninstall")
 
 _OLDEST_SERVER = 130000
@@ -43,11 +46,21 @@ class Amendment:
     """Arguments of `Table`."""
 
 
+@dataclass(frozen=True)
+class Script:
+    text: str
+    entries: list[Entry]
+    """The tables named, with the options that it gives them."""
+
+
 Tables: TypeAlias = Sequence[str | Table | Amendment]
+Place: TypeAlias = tuple[str, str]
+"""A table's schema and name."""
 
 
-async def install(tables: Tables, keep: timedelta | None, connection: Connection) -> None:
-    await _administer(connection, partial(_install, tables, keep))
+async def install(tables: Tables, keep: timedelta | None, connection: Connection) -> list[Entry]:
+    """Give the tables named, as they are installed now."""
+    return await _administer(connection, partial(_install, tables, keep))
 
 
 async def uninstall(connection: Connection) -> None:
@@ -66,9 +79,16 @@ async def read_entries(connection: Connection) -> dict[str, Entry]:
     return (await read_state(connection, None)).entries
 
 
+async def read_tables(connection: Connection) -> list[tuple[Entry, Relation | None]]:
+    """Each installed table as it is now, or with None if it is gone."""
+    entries = list((await read_entries(connection)).values())
+    relations = await _describe(connection, entries)
+    return [(entry, relations.get(_place(entry))) for entry in entries]
+
+
 async def statements(
     tables: Tables, keep: timedelta | None, connection: Connection, *, whole: bool = True
-) -> str:
+) -> Script:
     """What installs the tables. It changes nothing.
 
     With `whole` it serves for any database that has them, and otherwise leaves out what this one
@@ -76,33 +96,48 @@ async def statements(
     """
     is_installed = await _is_installed(connection)
     installed = list((await read_state(connection, None)).entries.values()) if is_installed else []
-    wanted = [await _entry(connection, table, installed) for table in tables]
-    relations = await describe(
-        connection, DESCRIBE, [_place(entry) for entry in [*wanted, *installed]]
-    )
+    standing = await _describe(connection, installed)
+    asked = [Amendment(table, None, {}) if isinstance(table, str) else table for table in tables]
+    wanted = [await _entry(connection, table, installed, standing) for table in asked]
+    displaced = _displaced(wanted, installed, standing)
+    relations = await _describe(connection, wanted)
     entries = [_with_key(entry, relations.get(_place(entry))) for entry in wanted]
     _check_distinct(entries)
 
     parts = [ddl.make_schema()] if whole or not is_installed else []
+    for table, entry in zip(asked, entries, strict=True):
+        if whole and isinstance(table, Amendment):
+            parts.append(ddl.guard_kept_options(entry, stated=table.options))
     if keep is not None:
         parts.append(ddl.set_keep(keep))
-    parts += map(ddl.forget, _displaced(entries, installed, relations))
+    parts += map(ddl.forget, displaced)
     for entry in entries:
         parts.append(ddl.install_table(entry, None if whole else relations[_place(entry)]))
-    return "\n".join(parts)
+    return Script("\n".join(parts), entries)
 
 
-async def _install(tables: Tables, keep: timedelta | None, connection: Connection) -> None:
-    await connection.execute(await statements(tables, keep, connection, whole=False))
+async def _install(tables: Tables, keep: timedelta | None, connection: Connection) -> list[Entry]:
+    script = await statements(tables, keep, connection, whole=False)
+    await connection.execute(script.text)
+    return script.entries
 
 
 async def _uninstall(connection: Connection) -> None:
     [(is_installed, *_)] = await fetch(connection, _SURVEY)
-    if is_installed:
+    if not is_installed:
+        return
+    try:
         await connection.execute(_UNINSTALL)
+        return
+    except errors.DependentObjectsStillExist as error:
+        # Only the detail names them. This error's has no rows in it, as another's may.
+        dependents = "; ".join((error.diag.message_detail or "").splitlines())
+    raise RemoteBlockedError(
+        f"something of yours depends on the schema localsync ({dependents}); drop that first"
+    )
 
 
-async def _administer(connection: Connection, job: Job[None]) -> None:
+async def _administer(connection: Connection, job: Job[T]) -> T:
     """Run a job in one transaction, when no other is doing so."""
     begin = SQL("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {}, pg_advisory_xact_lock({})")
     give_up_at = time.monotonic() + LOCK_PATIENCE
@@ -111,9 +146,9 @@ async def _administer(connection: Connection, job: Job[None]) -> None:
             await connection.execute(
                 begin.format(set_locally(ABANDONED, _SHORT_WAITS), _ONE_AT_A_TIME)
             )
-            await job(connection)
+            result = await job(connection)
             await connection.execute("COMMIT")
-            return
+            return result
         except (errors.LockNotAvailable, errors.DeadlockDetected):
             if time.monotonic() > give_up_at:
                 raise
@@ -134,29 +169,50 @@ async def _is_installed(connection: Connection) -> bool:
 
 
 async def _entry(
-    connection: Connection, table: str | Table | Amendment, installed: list[Entry]
+    connection: Connection,
+    table: Table | Amendment,
+    installed: list[Entry],
+    standing: Collection[Place],
 ) -> Entry:
-    """All but its key. A plain name keeps the options that it has, its schema too."""
+    """All but its key. `standing` has the places of the installed tables that still exist."""
     if isinstance(table, Table):
         return await _stated(connection, table)
-    if isinstance(table, str):
-        table = Amendment(table, None, {})
-    old = await _namesake(connection, table, installed)
+    schema = table.schema or await _schema_meant(connection, table.name, standing)
+    old = await _predecessor(connection, (schema, table.name), installed, standing)
     if old is None:
-        return await _stated(connection, Table(table.name, schema=table.schema, **table.options))
-    new = await _stated(connection, replace(_as_table(old), **table.options))
+        return await _stated(connection, Table(table.name, schema=schema, **table.options))
+    kept = replace(_as_table(old), name=table.name, schema=schema)
+    if _place(old) != (schema, table.name) and _place(old) in standing:
+        kept = replace(kept, store=None)  # it stays with the table that has the old name now
+    new = await _stated(connection, replace(kept, **table.options))
     states_columns = "columns" in table.options or "writable" in table.options
     return new if states_columns else replace(new, key=old.key)  # see `_with_key`
 
 
-async def _namesake(
-    connection: Connection, table: Amendment, installed: list[Entry]
+async def _schema_meant(connection: Connection, name: str, standing: Collection[Place]) -> str:
+    """A plain name keeps its installed schema too, whatever this role's search path."""
+    schemas = [schema for schema, each in standing if each == name]
+    return schemas[0] if len(schemas) == 1 else await _schema_of(connection, name)
+
+
+async def _predecessor(
+    connection: Connection, place: Place, installed: list[Entry], standing: Collection[Place]
 ) -> Entry | None:
-    namesakes = [entry for entry in installed if entry.name == table.name]
-    if table.schema is not None or len(namesakes) > 1:
-        schema = table.schema or await _schema_of(connection, table.name)
-        namesakes = [entry for entry in namesakes if entry.schema == schema]
-    return namesakes[0] if namesakes else None
+    """The entry whose options a table keeps. A migration must not lift its scope or its limits."""
+    _, name = place
+    triggers = {trigger for (trigger,) in await fetch(connection, _TRIGGERS_ON, *place)}
+    its_own = [old for old in installed if _place(old) == place]
+    # A trigger follows its table to another name or schema.
+    before_a_move = [old for old in installed if ddl.trigger_name(old) in triggers]
+    holding_its_store = [old for old in installed if old.store == name]
+    # One that is upload only has no trigger, and leaves just its name to go by.
+    lost_namesakes = [
+        old
+        for old in installed
+        if old.name == name and not old.pull and _place(old) not in standing
+    ]
+    candidates = [*its_own, *before_a_move, *holding_its_store, *lost_namesakes]
+    return candidates[0] if candidates else None
 
 
 def _as_table(entry: Entry) -> Table:
@@ -236,7 +292,7 @@ def _check_distinct(entries: list[Entry]) -> None:
 
 
 def _displaced(
-    entries: list[Entry], installed: list[Entry], relations: dict[tuple[str, str], Relation]
+    entries: list[Entry], installed: list[Entry], standing: Collection[Place]
 ) -> list[Entry]:
     """Those that give up their store: a table that is gone, or that is getting another."""
     claims = {entry.store: entry for entry in entries}
@@ -246,7 +302,7 @@ def _displaced(
         claimant = claims.get(old.store)
         if claimant is None or _place(claimant) == _place(old):
             continue
-        if _place(old) in relations and _place(old) not in places:
+        if _place(old) in standing and _place(old) not in places:
             raise _store_is_taken(claimant, old)
         displaced.append(old)
     return displaced
@@ -258,5 +314,9 @@ def _store_is_taken(entry: Entry, holder: Entry) -> ValueError:
     )
 
 
-def _place(entry: Entry) -> tuple[str, str]:
+async def _describe(connection: Connection, entries: list[Entry]) -> dict[Place, Relation]:
+    return await describe(connection, DESCRIBE, [_place(entry) for entry in entries])
+
+
+def _place(entry: Entry) -> Place:
     return entry.schema, entry.name

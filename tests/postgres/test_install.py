@@ -3,6 +3,7 @@
 import asyncio
 import re
 import subprocess
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -66,7 +67,7 @@ async def test_what_is_not_ours_is_never_dropped(site):
     await site.sql("DROP TABLE localsync.mine")
     await site.server.install(["items"])
     await site.sql("CREATE VIEW report AS SELECT count(*) FROM localsync.log")
-    await blocked(site.server.uninstall(), "depend")
+    await blocked(site.server.uninstall(), "depends.*view report")
     await loaded(site.server)
 
 
@@ -93,6 +94,37 @@ async def test_a_plain_name_keeps_the_options_and_a_table_states_them_all(site):
     await site.server.install([Table("items", schema="shop")])
     await blocked(machine.pull(), "no table is installed for the store 'goods'")
     assert (await loaded(machine.remote)).items == await site.sql.rows()
+
+
+@pytest.mark.parametrize(
+    ("migration", "name", "options"),
+    [
+        ("ALTER TABLE old.items SET SCHEMA public", "items", {}),
+        ("ALTER TABLE old.items SET SCHEMA public", "items", {"store": "goods", "pull": False}),
+        ("ALTER TABLE old.items SET SCHEMA public; ALTER TABLE items RENAME TO wares", "wares", {}),
+        (f"DROP TABLE old.items; {ITEMS}", "items", {}),
+    ],
+    ids=["moved", "moved with no trigger", "renamed", "made anew elsewhere"],
+)
+async def test_a_plain_name_keeps_the_options_of_a_table_that_has_moved(
+    site, migration, name, options
+):
+    table = Table("items", schema="old", scope="shop", allow=["insert"], columns=[], **options)
+    await site.install(f"{ITEMS}; CREATE SCHEMA old; ALTER TABLE items SET SCHEMA old", table)
+    [before] = (await site.server._pool.run(install.read_entries)).values()
+    await site.install(migration, name)
+    [after] = (await site.server._pool.run(install.read_entries)).values()
+    assert after == replace(before, schema="public", name=name)
+
+
+async def test_a_table_that_gave_its_name_to_another_keeps_its_scope_and_not_its_store(site):
+    await site.install(ITEMS, SCOPED)
+    await site.install(f"ALTER TABLE items RENAME TO archive; {ITEMS}", "archive", "items")
+    found = await site.sql("SELECT name, store, scope_column FROM localsync.tables ORDER BY name")
+    assert [tuple(row.values()) for row in found] == [
+        ("archive", "archive", "shop"),
+        ("items", "items", "shop"),
+    ]
 
 
 async def test_a_new_scope_waits_for_writers_without_stopping_others_and_misses_none(site):
@@ -122,11 +154,11 @@ async def test_the_statements_serve_a_migration_tool_and_change_nothing(site, du
     await site.sql(f"{ITEMS}; {ROWS}")
     before = dump()
     job = partial(install.statements, [SCOPED], timedelta(days=1))
-    text = await site.server._pool.run(job)
+    text = (await site.server._pool.run(job)).text
     assert dump() == before
     for _ in range(2):
         await site.sql(text)
-    assert await site.server._pool.run(job) == text
+    assert (await site.server._pool.run(job)).text == text
     assert list((await loaded(site.server.scoped({"shop": 7}))).items) == [1]
 
 
