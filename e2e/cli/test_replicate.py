@@ -2,12 +2,15 @@
 
 import asyncio
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 from starlette.exceptions import HTTPException
 
 import localsync
 from e2e.cli.support import finish, in_one_process, until_said
+from localsync._storage.connection import OUTBOX_AWARE
 from localsync.http import gateway
 from localsync.postgres import Table
 from localsync.replication import MemoryRemote
@@ -38,7 +41,8 @@ async def test_once_makes_the_stores_with_their_tables_keys_and_syncs_both_ways(
             await shop.sql("UPDATE items SET stock = stock + 10 WHERE id = 1")
 
         await race()
-        await cli.ok(*once, "--merge", "none")  # that write was queued under the merge
+        outcome = await cli(*once, "--merge", "none")  # that write was queued under the merge
+        assert "merge items.stock=add is dropped" in outcome.err
         await db.refresh()
         assert (list(items), items[1]["stock"]) == ([1], 14)
         await race()
@@ -73,7 +77,8 @@ async def test_what_the_server_does_not_accept_makes_nothing(
 
 
 async def test_a_mistyped_store_does_not_block_those_that_replicate_already(cli, shop):
-    await cli.ok("replicate", "till", "-", "items", "--once", "--identity", "ann")
+    once = ("replicate", "till", "-", "items", "--once", "--scope", "shop=7")
+    await cli.ok(*once, "--identity", "ann")
     process = await cli.start("replicate", "till", "-", "items", "saets", "--once")
     await until_said(process, "Nothing changes until the server accepts 'saets'")
     process.send_signal(signal.SIGINT)
@@ -81,15 +86,99 @@ async def test_a_mistyped_store_does_not_block_those_that_replicate_already(cli,
     contradictions = [
         ("replicate", "till", "-", "seats", "--identity", "bob"),
         ("replicate", "till", "-", "items", "--key", "items=name"),
-        ("replicate", "till", "-", "seats", "--merge", "seats.n=add"),
+        ("replicate", "till", "-", "seats", "--merge", "seats.n=add", "--scope", "shop=7"),
     ]
     identity, key, merge = await asyncio.to_thread(in_one_process, contradictions)
     identity.failed(1, "another identity")
     key.failed(1, "has the key 'id'")
     merge.failed(1, "'n' is a key field")
-    await cli.ok("replicate", "till", "-", "items", "--once")
+    await cli.ok(*once)
     async with localsync.connect("till") as db:
-        assert (await db.info()).stores == {"items": 3}
+        assert (await db.info()).stores == {"items": 1}
+
+
+async def test_a_scope_that_is_left_out_or_limits_nothing_is_said(shop):
+    once = ("replicate", "till", "-", "--once")
+    commands = [
+        (*once, "seats", "--scope", "shop=7"),
+        (*once, "items"),
+        (*once, "seats"),  # and `items` goes on, though it is not named
+        (*once, "items", "--scope", "shop=7", "--scope", "org=1"),
+    ]
+    shared, new, existing, unknown = await asyncio.to_thread(in_one_process, commands)
+    shared.failed(0, "no replicated table has the scope 'shop'")
+    for outcome in (new, existing):
+        outcome.failed(0, "'items' has the scope 'shop'", "replicated for every scope")
+    unknown.failed(0, "no replicated table has the scope 'org'")
+
+
+async def test_a_mistyped_merge_is_refused_with_a_new_store_and_otherwise_said(shop):
+    once = ("replicate", "till", "-", "items", "--once", "--scope", "shop=7", "--merge")
+    commands = [
+        (*once, "items.stock=add"),
+        (*once, "items.stok=add", "seats"),
+        (*once, "items.stok=add"),
+    ]
+    right, with_new_store, alone = await asyncio.to_thread(in_one_process, commands)
+    assert (right.status, right.err) == (0, "")
+    with_new_store.failed(1, "'stok'", "no such column", "nothing was changed")
+    assert "merge items.stock=add is dropped" in alone.err and "no such column" in alone.err
+
+
+async def test_a_database_that_replicates_starts_with_no_server(cli, db, tmp_path):
+    await (await db.replicate(MemoryRemote(), [db.collection("todos")])).close()
+    options = ("--scope", "shop=7", "--merge", "todos.n=add")
+    process = await cli.start("replicate", "app", f"host={tmp_path}", "todos", *options)
+    assert "Replicating 'todos'" in await until_said(process, "replication is offline")
+
+
+async def test_once_blames_a_leader_that_does_not_answer(cli, db):
+    asked = asyncio.Event()
+
+    class Silent(MemoryRemote):
+        async def pull(self, request):
+            asked.set()
+            await asyncio.Event().wait()
+
+    async with (
+        db.replicate(Silent(), [db.collection("todos")]),
+        serving_app(gateway_to(MemoryRemote())) as url,
+    ):
+        await asked.wait()
+        outcome = await cli("replicate", "app", url, "todos", "--once", "--timeout", "0.5")
+    assert (outcome.status, "other process" in outcome.err) == (3, True), outcome.err
+    assert "longer --timeout" not in outcome.err
+
+
+async def test_the_server_is_told_the_version_and_a_delete_meanwhile_is_not_undone(cli):
+    versions = []
+
+    class Deleting(MemoryRemote):
+        async def pull(self, request):
+            versions.append(request.version)
+            await localsync.delete_database("till")
+            return await super().pull(request)
+
+    async with localsync.connect("till", version=3):
+        pass
+    async with serving_app(gateway_to(Deleting())) as url:
+        outcome = await cli("replicate", "till", url, "todos", "--once")
+    outcome.failed(1, "there is no database 'till'")
+    assert (versions, await localsync.list_databases()) == ([3], [])
+
+
+async def test_it_loads_no_store_into_memory(cli, db):
+    """Loading one would come upon its damaged row, and say so."""
+    server = MemoryRemote()
+    server.put("todos", {"id": 1})
+    async with serving_app(gateway_to(server)) as url:
+        async with db.replicate(server, [db.collection("todos")]) as replication:
+            await replication.sync()
+        await db.close()
+        with closing(sqlite3.connect(db.path, isolation_level=None)) as sql:
+            sql.create_function(OUTBOX_AWARE, 0, lambda: None)
+            sql.execute("UPDATE todos SET value = '{'")
+        await cli.ok("replicate", "app", url, "todos", "--once")
 
 
 async def test_it_goes_on_once_the_table_is_installed_and_follows_until_ctrl_c(cli, site, db):

@@ -1,5 +1,6 @@
 """Help, mistakes, and what reaches the terminal."""
 
+import ast
 import asyncio
 import re
 from pathlib import Path
@@ -9,6 +10,7 @@ import click
 import localsync
 from e2e.cli.support import finish, in_one_process
 from localsync._cli.commands import commands
+from localsync._cli.failures import _TERMS
 
 NAMES = [
     "backup",
@@ -107,7 +109,7 @@ async def test_control_characters_never_reach_the_terminal(cli):
 
 def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch):
     url, http = "postgresql://ann:hunter2@127.0.0.1/shop", "http://127.0.0.1/?key=hunter2"
-    header = "Authorization: Bearer hunter2"
+    header, settings = "Authorization: Bearer hunter2", "dbname=b password=hunter2"
     cases = {
         ("postgres", url): "No such command",
         ("postgres", "reset", "host=127.0.0.1", "password=hunter2"): "extra argument",
@@ -124,6 +126,12 @@ def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch):
         ("replicate", "app", http, "items", "--scope", "shop=7"): "--scope is for",
         ("replicate", "app", http, "items", header): "looks like",
         ("replicate", "app", http, "items", "--header", *header.split()): "quotes",
+        ("replicate", "app", http, "items", "--header", "Authorization:Token", "hunter2"): "quotes",
+        ("replicate", "app", http, "--header=Cookie:a=1;", "_hunter2", "items"): "quotes",
+        ("replicate", "app", http, "items", "--header", "Authorization: Key", "hunter2"): "quotes",
+        ("postgres", "install", url, "items", "--schema", settings): "looks like",
+        ("postgres", "install", url, "items", "--scope", settings): "looks like",
+        ("postgres", "install", url, "items", "--columns", settings): "looks like",
         ("replicate", "app", http, "items", "--header", header + "\n!"): "ASCII",
         ("replicate", "app", url, "items", "--key", "item=sku"): "stores named",
         ("replicate", "app", url, "items", "--merge", "items.n=sum"): "=last",
@@ -134,6 +142,25 @@ def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch):
         outcome.failed(2, cause)
         assert "hunter2" not in outcome.out + outcome.err
     assert not folder.exists()
+
+
+def test_nor_does_any_other_message_quote_one():
+    settings = "dbname=b password=hunter2"
+    commands = [("status", settings), ("delete", settings, "--yes"), ("restore", "app", settings)]
+    for outcome in in_one_process(commands):
+        said = outcome.out + outcome.err
+        assert "***" in said and "hunter2" not in said
+
+
+def test_each_phrase_that_the_commands_reword_is_still_the_librarys():
+    package = Path(localsync.__file__).parent
+    texts = []
+    for path in set(package.rglob("*.py")) - set((package / "_cli").rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        constants = [node for node in nodes if isinstance(node, ast.Constant)]
+        texts += [str(node.value) for node in constants if node not in docstrings]
+    assert [phrase for phrase in _TERMS if not any(phrase in text for text in texts)] == []
 
 
 def test_without_the_extras_help_works_and_a_command_names_the_one_it_needs(folder):

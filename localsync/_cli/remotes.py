@@ -19,8 +19,7 @@ from localsync._replication.remote import Remote
 
 if TYPE_CHECKING:
     from localsync._postgres.admin import Admin
-
-TableKeys: TypeAlias = Mapping[str, tuple[str, ...]]
+    from localsync._postgres.catalog import Entry, Relation
 
 _VARIABLE = "LOCALSYNC_REMOTE"
 _HTTP = re.compile("https?://", re.IGNORECASE)
@@ -34,11 +33,24 @@ class Url:
 
 
 @dataclass(frozen=True)
+class InstalledTable:
+    key: tuple[str, ...]
+    scope: str | None
+    """The scope's name."""
+    fields: Sequence[str] | None
+    """The columns that machines see. None if the table is gone."""
+
+
+InstalledTables: TypeAlias = Mapping[str, InstalledTable]
+"""By store."""
+
+
+@dataclass(frozen=True)
 class Server:
     remote: Remote
     close: Callable[[], Awaitable[None]]
-    table_keys: Callable[[], Awaitable[TableKeys]] | None = None
-    """Gives the key of each installed table, by store. A gateway does not tell."""
+    tables: Callable[[], Awaitable[InstalledTables]] | None = None
+    """Asks what is installed. A gateway does not tell."""
 
 
 @checked
@@ -93,14 +105,25 @@ def _gateway(url: Url, headers: Mapping[str, str]) -> Server:
 def _postgres(url: Url, scopes: Mapping[str, Sequence[str]]) -> Server:
     admin = admin_of(url)
 
-    async def table_keys() -> TableKeys:
-        return {store: entry.key for store, entry in (await admin.entries()).items()}
+    async def tables() -> InstalledTables:
+        found = await admin.tables()
+        return {entry.store: _installed_table(entry, relation) for entry, relation in found}
 
     with _setting_up():
         from localsync.postgres import Postgres
 
         server = Postgres(url.text)
-        return Server(server.scoped(scopes) if scopes else server, server.close, table_keys)
+        return Server(server.scoped(scopes) if scopes else server, server.close, tables)
+
+
+def _installed_table(entry: "Entry", relation: "Relation | None") -> InstalledTable:
+    if relation is None:
+        return InstalledTable(entry.key, entry.scope_name, None)
+    fields = [column.name for column in relation.columns]
+    if entry.columns is not None:
+        shown = (*entry.key, entry.scope_column, *entry.columns)
+        fields = [name for name in fields if name in shown]
+    return InstalledTable(entry.key, entry.scope_name, fields)
 
 
 @contextmanager

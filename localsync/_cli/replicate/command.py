@@ -24,7 +24,14 @@ T = TypeVar("T")
 _INTERRUPTED = (KeyboardInterrupt, asyncio.CancelledError)
 
 
-@click.command()
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Once they are parsed, nothing tells which word followed which."""
+        options.refuse_split_headers(args, ctx)
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Command)
 @arguments.name
 @remotes.url
 @click.argument("stores", metavar="STORE...", nargs=-1, required=True, callback=options.stores)
@@ -102,7 +109,7 @@ def replicate(
     server = remotes.server_at(url, scopes, headers)
 
     local = look_at(name, folder, min(timeout, PATIENCE))
-    plan = make_plan(name, folder, local, asked, merge, identity)
+    plan = make_plan(name, folder, local, asked, merge, identity, list(scopes))
     try:
         if once:
             _sync_once(plan, server, timeout)

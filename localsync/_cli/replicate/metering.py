@@ -1,6 +1,6 @@
 """A remote that counts the rows that come through it, to show a load's progress."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from localsync._cli.replicate.reporting import Reporter
 from localsync._cli.terminal import counted
@@ -9,7 +9,12 @@ from localsync._values.mutations import Mutation, Refusal
 
 
 class MeteredRemote:
-    def __init__(self, remote: Remote, reporter: Reporter) -> None:
+    def __init__(
+        self, remote: Remote, reporter: Reporter, before_pull: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.is_used = False
+        """It is not while another process leads."""
+        self._before_pull = before_pull
         self._remote = remote
         self._reporter = reporter
         self.wait = getattr(remote, "wait", None)
@@ -18,9 +23,12 @@ class MeteredRemote:
         self._is_long = False
 
     async def push(self, mutations: Sequence[Mutation]) -> Sequence[Refusal | None]:
+        self.is_used = True
         return await self._remote.push(mutations)
 
     async def pull(self, request: Pull) -> Page:
+        self.is_used = True
+        await self._before_pull()
         page = await self._remote.pull(request)
         self._rows += sum(map(len, page.rows.values()))
         if page.more:

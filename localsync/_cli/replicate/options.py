@@ -40,7 +40,7 @@ def headers(texts: tuple[str, ...]) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in texts:
         name, _, value = (part.strip() for part in text.partition(":"))
-        # Without its quotes, a header ends early, and its token would be taken for a store.
+        # An unset shell variable leaves the value empty, or a scheme with no token.
         if not _HEADER_NAME.fullmatch(name) or value.lower() in ("", *_SCHEMES_ALONE):
             raise ValueError(
                 "it must be a name, a colon and a whole value, all in one pair of quotes"
@@ -51,6 +51,25 @@ def headers(texts: tuple[str, ...]) -> dict[str, str]:
             raise ValueError("two headers have the same name; give their values in one")
         found[name] = value
     return found
+
+
+def refuse_split_headers(words: Sequence[str], context: click.Context) -> None:
+    """A shell splits a header that lacks its quotes, and its token would be taken for a store."""
+    for before, word, after in zip(["", *words], words, words[1:], strict=False):
+        is_header = before == "--header" or word.startswith("--header=")
+        if is_header and _may_go_on(word) and not after.startswith("-"):
+            raise click.UsageError(
+                "the word after a --header may be the rest of it; put the whole header in one pair "
+                "of quotes, after the stores",
+                context,
+            )
+
+
+def _may_go_on(header: str) -> bool:
+    name, _, value = header.partition(":")
+    may_be_unquoted = " " not in header
+    may_be_a_scheme_alone = name.lower().endswith("authorization") and len(value.split()) < 2
+    return may_be_unquoted or may_be_a_scheme_alone
 
 
 @checked

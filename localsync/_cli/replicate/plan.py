@@ -37,6 +37,7 @@ class Plan:
     """Of each store named, in order. None for a new one that was given no key."""
     merges: Mapping[str, Mapping[str, str]] | None
     identity: str | None
+    scope_names: Sequence[str]
 
     @property
     def replicated(self) -> Sequence[str]:
@@ -46,6 +47,22 @@ class Plan:
     @property
     def added(self) -> Sequence[str]:
         return [store for store in self.keys if store not in self.replicated]
+
+    @property
+    def stores(self) -> Sequence[str]:
+        return [*self.replicated, *self.added]
+
+    @property
+    def dropped_merges(self) -> Sequence[str]:
+        """The remembered ones that `merges` does not repeat, as --merge takes them."""
+        if self.merges is None or self.local.replication is None:
+            return []
+        return [
+            f"{store}.{field}={mode}"
+            for store in self.keys
+            for field, mode in self.local.replication.merges.get(store, {}).items()
+            if self.merges.get(store, {}).get(field) != mode
+        ]
 
     def check_merges(self, keys: Mapping[str, KeyFields | None]) -> None:
         for store, merge in (self.merges or {}).items():
@@ -73,6 +90,7 @@ def make_plan(
     asked: Mapping[str, KeyFields | None],
     merges: Mapping[str, Mapping[str, str]] | None,
     identity: str | None,
+    scope_names: Sequence[str],
 ) -> Plan:
     """It refuses what the database contradicts, before any server hears of it."""
     if local.replication is not None and identity is not None:
@@ -81,6 +99,14 @@ def make_plan(
         except ValueError as error:
             raise click.ClickException(str(error)) from None
     keys = {store: known_key(store, local.catalog, key) for store, key in asked.items()}
-    plan = Plan(name=name, folder=folder, local=local, keys=keys, merges=merges, identity=identity)
+    plan = Plan(
+        name=name,
+        folder=folder,
+        local=local,
+        keys=keys,
+        merges=merges,
+        identity=identity,
+        scope_names=scope_names,
+    )
     plan.check_merges(keys)
     return plan

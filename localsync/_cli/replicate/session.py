@@ -12,6 +12,7 @@ from localsync._api.opening import connect
 from localsync._api.replication import Replication
 from localsync._cli.failures import TimedOut, in_our_terms
 from localsync._cli.remotes import Server
+from localsync._cli.replicate.advice import Adviser
 from localsync._cli.replicate.metering import MeteredRemote
 from localsync._cli.replicate.plan import Plan
 from localsync._cli.replicate.reporting import Reporter
@@ -28,6 +29,8 @@ class Session:
         self._plan = plan
         self._server = server
         self._reporter = reporter
+        self._adviser = Adviser(plan, server, reporter)
+        self._remote = MeteredRemote(server.remote, reporter, self._adviser.before_pull)
         self._replication: Replication | None = None
         self._is_vetting_late = False
 
@@ -35,7 +38,7 @@ class Session:
         """It ends when it is cancelled, or raises `ConnectionClosedError`."""
         plan = self._plan
         async with self._replicating() as (db, replication):
-            stores = ", ".join(map(repr, [*plan.replicated, *plan.added]))
+            stores = ", ".join(map(repr, plan.stores))
             self._reporter.say(f"Replicating {stores} in {plan.name!r}. Ctrl-C stops.")
             self._follow(replication)
             await replication.sync()
@@ -66,13 +69,21 @@ class Session:
     def _cause(self) -> str:
         if self._reporter.problem is not None:
             return in_our_terms(self._reporter.problem)
+        is_vetting = self._replication is None and bool(self._plan.added)
+        if self._plan.local.has_leader and not (is_vetting or self._remote.is_used):
+            return (
+                "the other process that is replicating has not finished, and may be busy, stopped "
+                "or stuck (`localsync info` lists the pids)"
+            )
         return "nothing has failed yet, so a longer --timeout may do"
 
     @asynccontextmanager
     async def _replicating(self) -> AsyncIterator[tuple[Database, Replication]]:
         plan = self._plan
         try:
-            keys = await vetted_keys(plan, self._server, self._hear_of_failed_vetting)
+            keys = await vetted_keys(
+                plan, self._server, self._adviser, self._hear_of_failed_vetting
+            )
             plan.check_merges(keys)
             # One that was deleted while the server kept us waiting must not come back.
             create = not plan.local.exists
@@ -83,15 +94,17 @@ class Session:
 
     async def _start(self, db: Database, keys: Mapping[str, KeyFields]) -> Replication:
         """It lasts until the connection closes."""
-        plan, remote = self._plan, MeteredRemote(self._server.remote, self._reporter)
+        plan = self._plan
         try:
             # On demand, a collection holds no rows, however large its store.
             stores = [db.collection(name, key=key, mode="on-demand") for name, key in keys.items()]
             self._replication = await db.replicate(
-                remote, stores, merge=plan.merges, identity=plan.identity
+                self._remote, stores, merge=plan.merges, identity=plan.identity
             )
         except ValueError as error:  # a damaged row, or another program's doing meanwhile
             raise click.ClickException(str(error)) from None
+        for merge in plan.dropped_merges:
+            self._reporter.warn(f"the remembered merge {merge} is dropped, as --merge left it out")
         return self._replication
 
     def _follow(self, replication: Replication) -> None:
