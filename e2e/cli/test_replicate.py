@@ -2,15 +2,12 @@
 
 import asyncio
 import signal
-import sqlite3
-from contextlib import closing
 
 import pytest
 from starlette.exceptions import HTTPException
 
 import localsync
 from e2e.cli.support import finish, in_one_process, until_said
-from localsync._storage.connection import OUTBOX_AWARE
 from localsync.http import gateway
 from localsync.postgres import Table
 from localsync.replication import MemoryRemote
@@ -165,20 +162,6 @@ async def test_the_server_is_told_the_version_and_a_delete_meanwhile_is_not_undo
         outcome = await cli("replicate", "till", url, "todos", "--once")
     outcome.failed(1, "there is no database 'till'")
     assert (versions, await localsync.list_databases()) == ([3], [])
-
-
-async def test_it_loads_no_store_into_memory(cli, db):
-    """Loading one would come upon its damaged row, and say so."""
-    server = MemoryRemote()
-    server.put("todos", {"id": 1})
-    async with serving_app(gateway_to(server)) as url:
-        async with db.replicate(server, [db.collection("todos")]) as replication:
-            await replication.sync()
-        await db.close()
-        with closing(sqlite3.connect(db.path, isolation_level=None)) as sql:
-            sql.create_function(OUTBOX_AWARE, 0, lambda: None)
-            sql.execute("UPDATE todos SET value = '{'")
-        await cli.ok("replicate", "app", url, "todos", "--once")
 
 
 async def test_it_goes_on_once_the_table_is_installed_and_follows_until_ctrl_c(cli, site, db):

@@ -110,6 +110,9 @@ async def test_control_characters_never_reach_the_terminal(cli):
 def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch):
     url, http = "postgresql://ann:hunter2@127.0.0.1/shop", "http://127.0.0.1/?key=hunter2"
     header, settings = "Authorization: Bearer hunter2", "dbname=b password=hunter2"
+    # Each has a second mistake, found later, so that no server is tried if the first is missed.
+    replicate = ("replicate", "app", http, "--timeout", "5")
+    install = ("postgres", "install", url, "items", "--allow", "read")
     cases = {
         ("postgres", url): "No such command",
         ("postgres", "reset", "host=127.0.0.1", "password=hunter2"): "extra argument",
@@ -126,12 +129,12 @@ def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch):
         ("replicate", "app", http, "items", "--scope", "shop=7"): "--scope is for",
         ("replicate", "app", http, "items", header): "looks like",
         ("replicate", "app", http, "items", "--header", *header.split()): "quotes",
-        ("replicate", "app", http, "items", "--header", "Authorization:Token", "hunter2"): "quotes",
-        ("replicate", "app", http, "--header=Cookie:a=1;", "_hunter2", "items"): "quotes",
-        ("replicate", "app", http, "items", "--header", "Authorization: Key", "hunter2"): "quotes",
-        ("postgres", "install", url, "items", "--schema", settings): "looks like",
-        ("postgres", "install", url, "items", "--scope", settings): "looks like",
-        ("postgres", "install", url, "items", "--columns", settings): "looks like",
+        (*replicate, "items", "--header", "Authorization:Token", "hunter2"): "quotes",
+        (*replicate, "--header=Cookie:a=1;", "_hunter2", "items"): "quotes",
+        (*replicate, "items", "--header", "Authorization: Key", "hunter2"): "quotes",
+        (*install, "--schema", settings): "looks like",
+        (*install, "--scope", settings): "looks like",
+        (*install, "--columns", settings): "looks like",
         ("replicate", "app", http, "items", "--header", header + "\n!"): "ASCII",
         ("replicate", "app", url, "items", "--key", "item=sku"): "stores named",
         ("replicate", "app", url, "items", "--merge", "items.n=sum"): "=last",
