@@ -5,6 +5,7 @@ in a task of its own, which only its scope cancels.
 """
 
 import socket
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,7 @@ PIECE = 16 * 1024
 """So much of a body is written at a time."""
 
 _GRACE = 1.0  # seconds
+_TCP_NOTSENT_LOWAT = 25 if sys.platform == "linux" else 0x201  # some builds of Python lack the name
 
 
 class Attempt:
@@ -57,4 +59,4 @@ class Attempt:
 def _keep_little_unsent(line: socket.socket) -> None:
     """Or the system takes megabytes at once, and their slow way out looks like silence."""
     with suppress(OSError):
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, PIECE)
+        line.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, PIECE)

@@ -15,6 +15,7 @@ _DEFAULTS = {
     "keepalives_interval": "5",
     "keepalives_count": "4",
 }
+_NAMES_A_DRIVER = re.compile(r"postgres(ql)?\+\w+://")
 _AT_SIGN_IN_THE_PATH = re.compile(r"postgres(ql)?://[^/]*/[^?]*@")
 _UNREADABLE = (
     "conninfo must be a URL such as 'postgresql://user:password@host/database', or settings such "
@@ -25,6 +26,8 @@ _UNREADABLE = (
 class Address:
     def __init__(self, conninfo: str) -> None:
         given = _parse(checked_text(conninfo, "conninfo"))
+        if _NAMES_A_DRIVER.match(conninfo):
+            raise ValueError("conninfo must be a URL that starts postgresql://, with no +driver")
         if given is None:
             raise ValueError(_UNREADABLE)
         self._options = _DEFAULTS | given | {"client_encoding": "UTF8"}

@@ -118,7 +118,8 @@ class Stores:
         entry = self._entries.get(name)
         if entry is None:
             raise RemoteBlockedError(
-                f"no table is installed for the store {brief(name)}; run install()"
+                f"no table is installed for the store {brief(name)}; run install(), or if the name "
+                "is a slip, drop that store in an upgrade or delete the machine's database"
             )
         relation = self._relations.get((entry.schema, entry.name))
         if relation is None:

@@ -36,7 +36,10 @@ _PROBLEMS = {
     "gone": ("gone", "the server has no row with this key, or it is out of sight"),
     "withheld": ("forbidden", "a policy of the server forbids changing this row"),
     "hidden": ("forbidden", "the key belongs to a row that is out of sight"),
-    "unissued": ("invalid", "the table's sequence has yet to give out this key"),
+    "unissued": (
+        "invalid",
+        "the table's sequence has yet to give out this key; draw it by nextval, or use UUID keys",
+    ),
 }
 
 

@@ -65,6 +65,7 @@ def test_an_address_that_cannot_be_read_is_not_quoted(conninfo):
     with pytest.raises(ValueError, match="conninfo must be a URL") as caught:
         Postgres(conninfo)
     assert PASSWORD not in everything_in(caught.value)
+    assert ("+driver" in str(caught.value)) == ("+psycopg" in conninfo)
 
 
 async def test_a_server_that_is_not_there_is_offline_and_not_blocked(tmp_path):
