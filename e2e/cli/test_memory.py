@@ -3,12 +3,10 @@
 import asyncio
 import sys
 from asyncio.subprocess import PIPE
-from contextlib import closing
 
 import pytest
 
 from e2e.cli.support import Outcome, fill_big, finish
-from localsync._storage.connection import open_sqlite
 from localsync.replication import MemoryRemote
 from tests.gateways import gateway_to, serving_app
 
@@ -77,20 +75,10 @@ async def test_a_row_far_past_the_limit_is_refused_in_bounded_memory(
     outcome.failed(1, "line 2", "16 MiB")
 
 
-async def test_replicate_holds_no_store(db, measured):
+async def test_replicate_holds_no_store(measured):
+    """It must be a new one: making a store starts its collection, where an old one's stays idle."""
     server = MemoryRemote()
-    async with db.replicate(server, [db.collection("big")]) as replication:
-        await replication.sync()
-    await db.close()
-
-    def fill():  # with 100 MB, past the outbox, as if it had been pulled
-        with closing(open_sqlite(db.path)) as sql:
-            sql.execute(
-                """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)
-                INSERT INTO big SELECT i, json_object('id', i, 'pad', hex(zeroblob(250000)))
-                FROM n"""
-            )
-
-    await asyncio.to_thread(fill)
+    for n in range(700):
+        server.put("big", {"id": n, "pad": "x" * 100_000})
     async with serving_app(gateway_to(server)) as url:
         assert (await measured("replicate", "app", url, "big", "--once")).status == 0
