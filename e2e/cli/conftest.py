@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from e2e.cli.support import Cli, fill_big
@@ -9,6 +11,14 @@ async def cli():
     runner = Cli()
     yield runner
     await runner.end_all()
+
+
+@pytest.fixture
+def closed_port():
+    """One of the test's own, where nothing listens: for an address that must never be tried."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.fixture

@@ -107,16 +107,20 @@ async def test_control_characters_never_reach_the_terminal(cli):
         assert text.replace("\n", "").isprintable() and "\nb" not in text
 
 
-def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch):
-    url, http = "postgresql://ann:hunter2@127.0.0.1/shop", "http://127.0.0.1/?key=hunter2"
+def test_no_usage_error_quotes_a_secret_or_makes_anything(folder, monkeypatch, closed_port):
+    url = f"postgresql://ann:hunter2@127.0.0.1:{closed_port}/shop"
+    http, host = (
+        f"http://127.0.0.1:{closed_port}/?key=hunter2",
+        f"host=127.0.0.1 port={closed_port}",
+    )
     header, settings = "Authorization: Bearer hunter2", "dbname=b password=hunter2"
     # Each has a second mistake, found later, so that no server is tried if the first is missed.
     replicate = ("replicate", "app", http, "--timeout", "5")
     install = ("postgres", "install", url, "items", "--allow", "read")
     cases = {
         ("postgres", url): "No such command",
-        ("postgres", "reset", "host=127.0.0.1", "password=hunter2"): "extra argument",
-        ("postgres", "install", "host=127.0.0.1", "password=hunter2", "items"): "looks like",
+        ("postgres", "reset", host, "password=hunter2"): "extra argument",
+        ("postgres", "install", host, "password=hunter2", "items"): "looks like",
         ("postgres", "install", http, "items"): "PostgreSQL itself",
         ("postgres", "install", url.replace("hunter2", "a@hunter2"), "items"): "%40",
         ("postgres", "install", url, "items", "--allow", "read"): "not 'read'",
@@ -166,12 +170,12 @@ def test_each_phrase_that_the_commands_reword_is_still_the_librarys():
     assert [phrase for phrase in _TERMS if not any(phrase in text for text in texts)] == []
 
 
-def test_without_the_extras_help_works_and_a_command_names_the_one_it_needs(folder):
+def test_without_the_extras_help_works_and_a_command_names_the_one_it_needs(folder, closed_port):
     helped, postgres, http = in_one_process(
         [
             ("postgres", "install", "--help"),
-            ("postgres", "install", "postgresql:///shop", "items"),
-            ("replicate", "app", "http://127.0.0.1", "items"),
+            ("postgres", "install", f"postgresql://127.0.0.1:{closed_port}/shop", "items"),
+            ("replicate", "app", f"http://127.0.0.1:{closed_port}", "items"),
         ],
         without=["psycopg", "httpx", "starlette"],
     )

@@ -36,7 +36,12 @@ def to_text(column: Column, value: Any) -> str | None:
     if is_null(value):
         return None
     text = _array(column, value) if column.is_array else _scalar(column, value)
-    if column.kind in ("numeric", "json") and _places(column, value) > MAX_BYTES:
+    keeps_the_text = column.stored_type in ("json", "json[]")
+    if (
+        column.kind in ("numeric", "json")
+        and not keeps_the_text
+        and _places(column, value) > MAX_BYTES
+    ):
         raise Misfit("has numbers that pass the limit of 16 MiB a row once they are written out")
     return text
 

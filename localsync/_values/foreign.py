@@ -6,7 +6,8 @@ No other thread can run meanwhile.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 from localsync._values.codec import READERS, decode, untagger
@@ -24,16 +25,27 @@ def _check_hashes(members: Sequence[Any]) -> None:
     counts = Counter(hashes)
     if len(counts) == len(hashes):
         return
-    for member, its_hash in zip(members, hashes, strict=True):
-        sharing = counts[its_hash]
-        if sharing > _MOST_WITH_ONE_HASH or (sharing > 1 and _holds_a_long_int(member)):
+    if max(counts.values()) > _MOST_WITH_ONE_HASH:
+        raise Colliding
+    sharing = [
+        (key, member) for key, member in zip(hashes, members, strict=True) if counts[key] > 1
+    ]
+    of_long_ints = {key for key, member in sharing if any(map(_is_long_int, _scalars(member)))}
+    for key, member in sharing:
+        if key in of_long_ints and any(isinstance(each, Decimal) for each in _scalars(member)):
             raise Colliding
 
 
-def _holds_a_long_int(member: object) -> bool:
+def _scalars(member: object) -> Iterator[object]:
     if isinstance(member, tuple | frozenset):
-        return any(map(_holds_a_long_int, member))
-    return isinstance(member, int) and member.bit_length() > _LONGEST_COMPARED
+        for item in member:
+            yield from _scalars(item)
+    else:
+        yield member
+
+
+def _is_long_int(value: object) -> bool:
+    return isinstance(value, int) and value.bit_length() > _LONGEST_COMPARED
 
 
 def _set_reader(kind: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -168,6 +168,17 @@ async def test_large_pushes_share_the_room_of_the_largest_and_ordinary_ones_need
         assert [each.status_code for each in await asyncio.gather(*sent)] == [200] * 4
 
 
+def test_one_gateway_serves_on_one_loop_after_another():
+    app, large = gateway_to(MemoryRemote()), gzip.compress(GOOD.ljust(33 * MIB), 1)
+
+    async def push_two_that_take_turns():
+        async with calling(app) as caller:
+            sending = [caller.send("push", large, content_encoding="gzip") for _ in range(2)]
+            return [response.status_code for response in await asyncio.gather(*sending)]
+
+    assert [asyncio.run(push_two_that_take_turns()) for _ in range(2)] == [[200, 200]] * 2
+
+
 async def test_a_wait_cannot_make_a_worker_hold_a_large_cursor_of_lists(caller):
     response = await caller.call("wait", {"pull": a_pull([[]] * 10_000), "seconds": 0})
     assert (response.status_code, "16 KiB" in response.text) == (400, True)

@@ -79,7 +79,7 @@ def largest_row():
 
 
 def row_with_equal_hashes():
-    return {"id": 1, "corners": set(itertools.product((-1, -2), repeat=8)), "long": {7**9000, 1}}
+    return {"id": 1, "corners": set(itertools.product((-1, -2), repeat=8)), "long": {1 << 4148, 1}}
 
 
 @pytest.mark.parametrize("make", [deepest_row, largest_row, row_with_equal_hashes])

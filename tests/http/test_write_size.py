@@ -93,6 +93,15 @@ async def test_a_large_write_that_was_rejected_can_be_retried(fleet):
     assert (machine.replication.status.unsent, machine.todos[0]["text"][0]) == (1, "[")
 
 
+async def test_a_row_from_before_that_cannot_be_sent_is_named(fleet, db):
+    todos = await db.collection("todos")
+    await todos.put_many([{"id": 1}, {"id": 2, "text": "[" * 4_000_000}])
+    with pytest.raises(InvalidRowError, match="shrink it") as raised:
+        await db.replicate(fleet.server, [todos])
+    assert (raised.value.store, raised.value.key) == ("todos", 2)
+    await todos.clear()  # which a replicated store would refuse
+
+
 async def test_an_import_is_one_write_and_has_its_limit(fleet):
     machine = await fleet.start()
     lines = "\n".join(map(json.dumps, rows(4, 1, "["))).encode()

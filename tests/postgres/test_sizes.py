@@ -107,6 +107,11 @@ async def test_short_numbers_cannot_make_a_row_too_long_to_pull(site):
     assert await machine.decide(update(1, ns=["1e100000"], j=["1e99999999", 1e308])) is None
 
 
+async def test_a_json_column_keeps_short_numbers_short_and_so_takes_them(site):
+    await site.install(NUMBERS.replace("jsonb", "json"), "items")
+    assert await Machine(site.server).decide(update(1, j=[1e-300] * 60_000)) is None
+
+
 @pytest.mark.parametrize("kind", ["postgres", "memory"])
 async def test_a_sum_that_is_too_large_is_invalid(site, kind):
     await site.install(NUMBERS, "items")

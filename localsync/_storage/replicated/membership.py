@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from localsync._errors import InvalidRowError
 from localsync._storage import layout, logbook, tables
 from localsync._storage.history import current_origin, own_schema_change
 from localsync._storage.logbook import Logged
@@ -13,8 +14,10 @@ from localsync._storage.replicated.outbox import Author, Outbox
 from localsync._values.codec import Fault, encode
 from localsync._values.journal import Call, Journal
 from localsync._values.keys import Key
+from localsync._values.packing import PackedPatch
 from localsync._values.patching import Merges
 from localsync._values.records import Record, RowCodec
+from localsync._values.sending import Scales
 
 _PAGE_ROWS = 1000
 
@@ -124,3 +127,8 @@ def _check_sendable(codec: RowCodec, key: Key, record: Record) -> None:
         raise codec.error(
             key, Fault("holds another key; put a good row in its place, or delete it")
         )
+    try:
+        Scales().add([PackedPatch(codec.store, key, "insert", set=record.text)])
+    except InvalidRowError:
+        problem = "has more than the 4 million lists and dicts that can be sent; shrink it first"
+        raise codec.error(key, Fault(problem)) from None
