@@ -39,6 +39,8 @@ class Journal(msgspec.Struct):
     is_transaction: bool = False
     meta: bytes | None = None
     resend: Resend | None = None
+    is_light: bool = False
+    """Whether it is known to be far from too large to send, so the outbox need not weigh it."""
 
     @property
     def is_bare(self) -> bool:

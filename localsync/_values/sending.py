@@ -24,6 +24,7 @@ _BYTES_AROUND_A_MUTATION = 1024
 _BRACKETS_AROUND_A_MUTATION = 10
 _BYTES_AROUND_A_PATCH = 100
 
+_LIGHT = 2**16
 _LIKE_A_UUID = encode(UUID(int=0))
 _name = lru_cache(maxsize=256)(encode)
 
@@ -58,21 +59,33 @@ class Scales:
                 raise _too_large(patch.store, "has more than the 4 million lists and dicts")
 
 
+def is_light(journal: Journal) -> bool:
+    """Whether it is far from the limits, as nearly every write is. This much is quick to tell.
+
+    A row's text holds its key, and its old or new values.
+    """
+    size = len(journal.meta or b"")
+    for call in journal.calls:
+        for key, new in call.changes.items():
+            old = call.found[key]
+            size += _BYTES_AROUND_A_PATCH + len(call.store)
+            size += (0 if old is None else len(old.text)) + (0 if new is None else len(new.text))
+    return size < _LIGHT
+
+
 def may_be_too_large(journal: Journal) -> bool:
-    """A quick look, with no patch made. A row's text holds its key, and its old or new values."""
+    """A closer look, still with no patch made."""
     texts, patches = [journal.meta or b""], 0
     for call in journal.calls:
         patches += len(call.changes)
         for key, new in call.changes.items():
             texts += [row.text for row in (call.found[key], new) if row is not None]
-    size = 2 * sum(map(len, texts)) + patches * 2 * _BYTES_AROUND_A_PATCH
-    if size <= MOST_BRACKETS:
-        return False
-    return size > LARGEST_REQUEST or 2 * sum(map(count_brackets, texts)) > MOST_BRACKETS
+    size = sum(map(len, texts)) + patches * _BYTES_AROUND_A_PATCH
+    return 2 * size > LARGEST_REQUEST or 2 * sum(map(count_brackets, texts)) > MOST_BRACKETS
 
 
 def _key(key: Key) -> bytes:
-    """The usual kinds have shortcuts, as every replicated write comes by here."""
+    """The usual kinds have shortcuts, as a write may have many rows."""
     if type(key) is int:
         return b"%d" % key
     if type(key) is UUID:

@@ -106,9 +106,11 @@ class Prediction:
 
     def fail_if_too_large_to_send(self) -> bool:
         """The outbox has the last word, from the stored rows. This tells the caller sooner."""
-        if self.journal is NO_JOURNAL or not sending.may_be_too_large(self.journal):
+        journal = self.journal
+        if journal is NO_JOURNAL or journal.resend is not None:  # a retry's were let in before
             return False
-        if self.journal.resend is not None:  # it has its patches, which were let in before
+        journal.is_light = sending.is_light(journal)
+        if journal.is_light or not sending.may_be_too_large(journal):
             return False
         merges = {
             state.name: state.replication.merges.get(state.name, {})
@@ -116,8 +118,8 @@ class Prediction:
             if state.replication is not None
         }
         try:
-            patches = patches_of(self.journal, merges, inserted=())
-            sending.Scales(self.journal.meta).add(patches)
+            patches = patches_of(journal, merges, inserted=())
+            sending.Scales(journal.meta).add(patches)
         except InvalidRowError as error:
             self.fail(error)
             return True

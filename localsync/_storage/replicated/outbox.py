@@ -70,8 +70,8 @@ class Outbox:
         self._resent = 0
         self._places = 0
         """How many patches the last mutation has."""
-        self._scales = Scales()
-        """And what it takes to send it."""
+        self._scales: Scales | None = None
+        """And what it takes to send it, unless that is known to be little."""
         self._patched: set[RowId] = set()
         self._inserted: set[RowId] = set()
         """Of the rows that are being written, those with an undecided patch, and insert."""
@@ -146,13 +146,14 @@ class Outbox:
     def _begin_mutation(self, journal: Journal) -> None:
         self._last += 1
         self._places = 0
-        self._scales = Scales(journal.meta)
+        self._scales = None if journal.is_light else Scales(journal.meta)
         author = self._author
         version = author.version if journal.resend is None else journal.resend.version
         self._mutations += self._last, author.writer, time.time(), version, journal.meta
 
     def _add_patches(self, journal: Journal, patches: Sequence[PackedPatch]) -> None:
-        self._scales.add(patches)
+        if self._scales is not None:
+            self._scales.add(patches)
         found: dict[str, Mapping[Key, Record | None]]
         found = {call.store: call.found for call in journal.calls}
         number = self._last
