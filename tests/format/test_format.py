@@ -11,7 +11,7 @@ import pytest
 
 import localsync
 from localsync import F
-from localsync._values.codec import _READERS
+from localsync._values.codec import READERS
 from tests.format import sample
 from tests.format.history import bring_up_to_date
 from tests.values.strategies import spelled
@@ -73,7 +73,7 @@ def test_the_manual_shows_every_tag_as_it_is_stored(copy):
     examples = dict(
         re.findall(r"^\| `([a-z]+)` \| .* \| `(\{\"\$ls\..*\})` \|", MANUAL, re.MULTILINE)
     )
-    assert examples.keys() == _READERS.keys()
+    assert examples.keys() == READERS.keys()
     stored = dict(query(copy, 'SELECT key, value FROM "values"'))
     for example in examples.values():
         assert any(text.endswith(f'"value":{example}}}') for text in stored.values()), example

@@ -99,6 +99,19 @@ async def test_changes_that_a_look_saw_cost_no_second_one(site, watching):
     await assert_waits_on_after_one_look(site, watching, wait)
 
 
+async def test_a_row_in_no_scope_wakes_no_scope(site, watching):
+    wait = await watching.wait(shop=7)
+    await site.sql("INSERT INTO items VALUES (1, NULL)")
+    await assert_waits_on_after_one_look(site, watching, wait)
+
+
+async def test_a_truncate_wakes_every_scope(site, watching):
+    wait = await watching.wait(shop=7)
+    await site.sql("TRUNCATE items")
+    await watching.turn()
+    await answered(wait)
+
+
 async def test_a_change_that_is_reported_during_a_look_ends_the_wait(site, watching):
     watching.look_may_end.clear()
     wait = await watching.wait(shop=7)

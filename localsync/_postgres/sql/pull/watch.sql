@@ -15,7 +15,9 @@ WITH spans (low, high) AS (
 ), logged AS (
     SELECT source, entry.scope, min(entry.xid) AS oldest, max(entry.xid) AS newest
     FROM localsync.tables, unnest(ARRAY[source, -source]) AS signed (either), spans, LATERAL (
-        SELECT scope, xid::text::int8 AS xid FROM localsync.log
+        -- A null is for a change to every row. One row that is in no scope must not pass for that.
+        SELECT CASE WHEN either > 0 THEN coalesce(scope, '') END AS scope, xid::text::int8 AS xid
+        FROM localsync.log
         WHERE log.source = either AND xid >= low AND xid < high
         ORDER BY log.xid
         OFFSET 0
