@@ -95,7 +95,8 @@ async def test_two_tills_sell_through_an_outage_and_converge(own_cluster, start_
 
     await asyncio.gather(left.run(OPEN), right.run(OPEN))
     sold.add(await left.run("await sell_one()"))
-    await right.until(lambda seen: 97 in seen)
+    for till in (left, right):  # each has yet to pull a sale of the other's
+        await till.until(lambda seen: 97 in seen)
 
     getattr(own_cluster, outage)()
     by_left = {await left.run("await sell_one()") for _ in range(3)}
