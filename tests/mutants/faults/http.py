@@ -2,7 +2,7 @@
 
 import msgspec
 
-from localsync._http import bodies, problems, pulls
+from localsync._http import problems, pulls
 from localsync._http.destination import Destination
 from localsync._values import sending
 from tests.mutants.planting import fault
@@ -14,12 +14,12 @@ SIZE = "tests/http/test_write_size.py"
 
 
 @fault(
-    "http: a body is measured before it is unpacked",
-    f"{REQUESTS}::test_a_push_of_64_mib_is_taken_and_one_byte_more_is_a_413",
-    around=bodies._pieces,
+    "http: a body's lists are not counted",
+    f"{REQUESTS}::test_a_tiny_body_of_millions_of_lists_is_a_413",
+    around=sending.count_brackets,
 )
-def unpack_any_size(real, body, limit):
-    return real(body, 2 * limit)
+def count_no_bracket(real, text):
+    return 0
 
 
 @fault(
