@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import gc
 import re
 from pathlib import Path
 
@@ -160,6 +161,7 @@ def test_nor_does_any_other_message_quote_one():
 
 
 def test_each_phrase_that_the_commands_reword_is_still_the_librarys():
+    gc.collect()  # on Python 3.11, a finalizer that logs a traceback can break `ast.parse`
     package = Path(localsync.__file__).parent
     texts = []
     for path in set(package.rglob("*.py")) - set((package / "_cli").rglob("*.py")):

@@ -11,7 +11,7 @@ import pytest
 
 from localsync.http import Http
 from localsync.replication import Page, Patch, Pull, Refusal
-from tests.gates import answered, outcome
+from tests.gates import outcome
 from tests.http.spoiling import gzip_bomb, spoil_text
 from tests.http.support import MEDIA_TYPE, MIB, envelope, listening, read_request, reply, replying
 from tests.replication.conformance import Writer
@@ -144,4 +144,4 @@ async def test_a_reply_that_never_ends_is_given_up(status, content_type):
 
     async with listening(pour) as url, Http(url) as http:
         with pytest.raises(ConnectionError):
-            await answered(http.pull(TODOS))
+            await http.pull(TODOS)

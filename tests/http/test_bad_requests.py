@@ -159,7 +159,7 @@ async def test_large_pushes_share_the_room_of_the_largest_and_ordinary_ones_need
 
     async with calling(gateway_to(MemoryRemote(review=review))) as caller:
         sent = [send("a", 60), send("b", 4)]
-        assert {await answered(begun.get()) for _ in sent} == {"a", "b"}
+        assert {await begun.get() for _ in sent} == {"a", "b"}
         sent += [send("c", 3), send("ordinary", 2)]
         assert (await answered(sent[-1])).status_code == 200
         await caller.answer("pull", a_pull())

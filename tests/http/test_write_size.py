@@ -77,7 +77,7 @@ async def test_the_write_with_the_most_brackets_that_is_let_in_gets_through_a_ga
         machine = await fleet.start(wire=Wire(http))
         with pytest.raises(InvalidRowError, match="4 million"):
             machine.todos.put(row(room + 1))
-        await answered(machine.replication.confirm(machine.todos.put(row(room))))
+        await machine.replication.confirm(machine.todos.put(row(room)))
     assert fleet.server.rows["todos"] == {UUID(int=1): row(room)}
 
 
@@ -133,5 +133,5 @@ async def test_the_largest_write_that_is_let_in_gets_through_a_gateway(fleet):
         puts = 5 * (100 + len('"notes"')) + 4 * (1 + 15 * MIB + 18) + len('"rest"') + 23
         room = 64 * MIB - 1024 - updates - puts
         assert type(await outcome(write(room + 1))) is InvalidRowError
-        await answered(write(room))
+        await write(room)
     assert len(fleet.server.rows["notes"]["rest"]["text"]) == room
