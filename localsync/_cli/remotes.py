@@ -119,10 +119,7 @@ def _postgres(url: Url, scopes: Mapping[str, Sequence[str]]) -> Server:
 def _installed_table(entry: "Entry", relation: "Relation | None") -> InstalledTable:
     if relation is None:
         return InstalledTable(entry.key, entry.scope_name, None)
-    fields = [column.name for column in relation.columns]
-    if entry.columns is not None:
-        shown = (*entry.key, entry.scope_column, *entry.columns)
-        fields = [name for name in fields if name in shown]
+    fields = [column.name for column in relation.columns if entry.shows(column.name)]
     return InstalledTable(entry.key, entry.scope_name, fields)
 
 

@@ -32,8 +32,9 @@ from localsync._http.room import Room
 from localsync._replication.line import check_answers, check_remote
 from localsync._replication.remote import Pull, Remote
 from localsync._replication.tasks import meanwhile
+from localsync._values.limits import count_brackets
 from localsync._values.mutations import Refusal
-from localsync._values.sending import MOST_BRACKETS, count_brackets
+from localsync._values.sending import MOST_BRACKETS
 
 Sent = TypeVar("Sent")
 T = TypeVar("T")

@@ -1,11 +1,8 @@
 """A pull and its page, written and read."""
 
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
-from localsync._errors import InvalidRowError
 from localsync._http.protocol import (
     LARGEST_NESTED_CURSOR,
     MOST_WRITERS,
@@ -16,10 +13,10 @@ from localsync._http.protocol import (
 )
 from localsync._http.values import read_fields, read_key, read_value, write_value
 from localsync._log import log
-from localsync._replication.pages import key_if_any
+from localsync._replication.pages import storable_changes
 from localsync._replication.remote import Page, Pull
 from localsync._values.codec import Fault
-from localsync._values.keys import key_fields, make_key
+from localsync._values.keys import key_fields
 from localsync._values.records import RowCodec
 
 _MOST_REASONS = 3
@@ -74,40 +71,25 @@ def read_pull(sent: SentPull) -> Pull:
 
 def write_page(request: Pull, page: Page) -> SentPage:
     """Only what was asked for is sent, whatever else the remote has put in."""
-    sent = SentPage(
-        rows={},
-        removed={},
+    rows: dict[str, list[Value]] = {store: [] for store in page.rows if store in request.stores}
+    removed: dict[str, list[Value]]
+    removed = {store: [] for store in page.removed if store in request.stores}
+    problems: list[str] = []
+    for store, fields in request.stores.items():
+        for key, text in storable_changes(RowCodec(store, fields), page, problems):
+            if text is not None:
+                rows[store].append(Value(text))
+                continue
+            with suppress(Fault):  # it is too large for any row to have
+                removed.setdefault(store, []).append(write_value(key))
+    return SentPage(
+        rows=rows,
+        removed=removed,
         cursor=write_value(page.cursor),
         more=bool(page.more),
         reset=[store for store in page.reset if store in request.stores],
         decided={each: page.decided[each] for each in request.writers if each in page.decided},
-        left_out=[],
+        left_out=[
+            each.encode(errors="backslashreplace").decode() for each in problems[:_MOST_REASONS]
+        ],
     )
-    for store, key in request.stores.items():
-        if store in page.removed:
-            _add_removals(sent, RowCodec(store, key), page.removed[store])
-        if store in page.rows:
-            _add_rows(sent, RowCodec(store, key), page.rows[store])
-    del sent.left_out[_MOST_REASONS:]
-    return sent
-
-
-def _add_removals(sent: SentPage, codec: RowCodec, keys: Iterable[object]) -> None:
-    removed = sent.removed.setdefault(codec.store, [])
-    for key in keys:
-        with suppress(Fault):  # no machine has a row with it
-            removed.append(write_value(make_key(key, codec.key)))
-
-
-def _add_rows(sent: SentPage, codec: RowCodec, rows: Iterable[Mapping[str, Any]]) -> None:
-    """One that cannot be stored is left out, and takes its older version with it."""
-    texts = sent.rows[codec.store] = []
-    for row in rows:
-        fields = row if isinstance(row, dict) else dict(row)
-        try:
-            _, record = codec.encode(fields)
-        except InvalidRowError as error:
-            sent.left_out.append(str(error).encode(errors="backslashreplace").decode())
-            _add_removals(sent, codec, key_if_any(codec, fields))
-        else:
-            texts.append(Value(record.text))

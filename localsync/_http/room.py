@@ -7,13 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from localsync._http.protocol import LARGEST_PUSH, ORDINARY_REQUEST
+from localsync._replication.loops import PerLoop
 
 
 class _Turns:
-    """Locks belong to one loop, and an app may be served by one loop after another."""
-
     def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
         self.queue = asyncio.Lock()
         self.shares = asyncio.Semaphore(LARGEST_PUSH // ORDINARY_REQUEST)
 
@@ -22,20 +20,15 @@ class Room:
     """For one of the largest, or for as many smaller ones as add up to that. They take turns."""
 
     def __init__(self) -> None:
-        self._turns: _Turns | None = None
+        self._turns = PerLoop(_Turns)
 
     @asynccontextmanager
     async def holding(self, size: int) -> AsyncIterator[None]:
         """An ordinary push needs none, and so waits for no one."""
         async with AsyncExitStack() as held:
             if size > ORDINARY_REQUEST:
-                turns = self._turns_of_this_loop()
+                turns = self._turns.get()
                 async with turns.queue:
                     for _ in range(math.ceil(size / ORDINARY_REQUEST)):
                         await held.enter_async_context(turns.shares)
             yield
-
-    def _turns_of_this_loop(self) -> _Turns:
-        if self._turns is None or self._turns.loop is not asyncio.get_running_loop():
-            self._turns = _Turns()
-        return self._turns

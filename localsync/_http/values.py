@@ -1,13 +1,12 @@
 """Users' values, written for the line and read from it."""
 
 from typing import Any
-from uuid import UUID
 from zoneinfo import ZoneInfoNotFoundError
 
 from localsync._http.protocol import Malformed, UnknownZone, Value
-from localsync._values.codec import MAX_INT, MIN_INT, Fault, encode
+from localsync._values.codec import Fault, encode
 from localsync._values.foreign import Colliding, decode_foreign
-from localsync._values.keys import Key
+from localsync._values.keys import Key, make_key
 from localsync._values.limits import MAX_BYTES, TOO_BIG, TOO_DEEP
 
 
@@ -52,11 +51,9 @@ def read_names(text: Value, what: str) -> list[str]:
 
 def read_key(text: Value) -> Key:
     key = read_value(text, "a key")
-    parts = key if type(key) is tuple else (key,)
-    if not parts or not all(map(_is_part_of_a_key, parts)):
-        raise Malformed("a key is not a str, an int of 64 bits, a UUID or a tuple of those")
-    return key
-
-
-def _is_part_of_a_key(part: object) -> bool:
-    return type(part) in (str, UUID) or (type(part) is int and MIN_INT <= part <= MAX_INT)
+    nameless_fields = ("",) * len(key) if type(key) is tuple and key else ""
+    try:
+        return make_key(key, nameless_fields)
+    except Fault:
+        problem = "a key is not a str, an int of 64 bits, a UUID or a tuple of those"
+        raise Malformed(problem) from None

@@ -50,6 +50,12 @@ class Entry:
     def label(self) -> str:
         return f"the table {self.schema}.{self.name}"
 
+    def shows(self, column: str) -> bool:
+        """Whether machines see it."""
+        if self.columns is None or column in self.columns:
+            return True
+        return column in self.key or column == self.scope_column
+
 
 def source_of(schema: str, name: str) -> int:
     """A table's number in the log. It is the same in every database, so that the statements which

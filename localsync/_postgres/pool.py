@@ -16,6 +16,7 @@ from psycopg.sql import SQL, Composed
 from localsync._postgres import failures
 from localsync._postgres.address import Address
 from localsync._postgres.loaders import ADAPTERS
+from localsync._replication.loops import PerLoop
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.AsyncConnection[tuple[Any, ...]]
@@ -31,10 +32,7 @@ async def fetch(connection: Connection, query: SQL | Composed, *values: Any) -> 
 
 
 class _Slots:
-    """A semaphore belongs to one loop, and a program may run one loop after another."""
-
     def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
         self.connections = asyncio.Semaphore(MOST_CONNECTIONS)
         self.taking_locks = asyncio.Semaphore(_MOST_TAKING_LOCKS)
 
@@ -43,7 +41,7 @@ class Pool:
     def __init__(self, address: Address, timeout: float) -> None:
         self.timeout = timeout
         self._address = address
-        self._slots: _Slots | None = None
+        self._slots = PerLoop(_Slots)
         self._idle: list[Connection] = []
         self._busy: set[Connection] = set()
         self._process = os.getpid()
@@ -55,7 +53,7 @@ class Pool:
         The job must be safe to run twice, and need not roll back: a failure ends the connection.
         No error of the driver's gets out, even as a cause, since it holds the password.
         """
-        slots = self._slots_of_this_loop()
+        slots = self._slots.get()
         turn = slots.taking_locks if takes_locks else nullcontext()
         try:
             async with asyncio.timeout(self.timeout), turn, slots.connections:
@@ -74,11 +72,6 @@ class Pool:
         for connection in self._busy:
             _cut(connection)
         await self._close_idle()
-
-    def _slots_of_this_loop(self) -> _Slots:
-        if self._slots is None or self._slots.loop is not asyncio.get_running_loop():
-            self._slots = _Slots()
-        return self._slots
 
     async def _run_on_any(self, job: Job[T]) -> T:
         self._check_open()

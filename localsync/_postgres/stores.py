@@ -31,7 +31,7 @@ class Store:
         self.scope = self.columns.get(entry.scope_column or "")
         self.scope_values = _scope_values(entry, self.scope, access)
         """As the log has them. None if every row is in sight."""
-        self.visible = {name: each for name, each in self.columns.items() if self._shows(name)}
+        self.visible = {name: each for name, each in self.columns.items() if entry.shows(name)}
         self.operations = _operations(entry, access)
         self._settings = sorted(access.settings.items())
 
@@ -84,11 +84,6 @@ class Store:
         table = (self.relation.oid, self.relation.trigger_version, self.entry.pull)
         scope = (self.entry.scope_column, self.scope_values)
         return digest(table, columns, scope, policies)
-
-    def _shows(self, name: str) -> bool:
-        if self.entry.columns is None or name in self.entry.columns:
-            return True
-        return name in self.entry.key or name == self.entry.scope_column
 
 
 def digest(*facts: object) -> str:

@@ -1,6 +1,7 @@
 """A page from a remote, as storage takes it. That is slow, so it runs on a thread."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from localsync._errors import InvalidRowError
@@ -9,7 +10,7 @@ from localsync._replication.line import Failure
 from localsync._replication.remote import Page, Pull
 from localsync._storage.replicated.incoming import PackedPage
 from localsync._values.codec import MAX_INT, Fault, encode
-from localsync._values.keys import key_of, make_key, to_column
+from localsync._values.keys import Key, key_of, make_key, to_column
 from localsync._values.records import RowCodec
 
 
@@ -18,9 +19,7 @@ def pack_page(request: Pull, page: Page) -> PackedPage:
     try:
         values: list[Any] = []
         for store, key in request.stores.items():
-            codec = RowCodec(store, key)
-            _add_removals(values, codec, page.removed.get(store, ()))
-            _add_rows(values, codec, page.rows.get(store, ()))
+            _add_changes(values, RowCodec(store, key), page)
         reset = [name for name in request.stores if request.cursor is None or name in {*page.reset}]
         decided = {name: min(int(page.decided.get(name, 0)), MAX_INT) for name in request.writers}
         cursor = None if page.cursor is None else encode(page.cursor)
@@ -30,26 +29,14 @@ def pack_page(request: Pull, page: Page) -> PackedPage:
     return PackedPage(values, reset, cursor, decided)
 
 
-def _add_removals(values: list[Any], codec: RowCodec, keys: Iterable[object]) -> None:
-    for key in keys:
+def _add_changes(values: list[Any], codec: RowCodec, page: Page) -> None:
+    store = codec.store
+    problems: list[str] = []
+    for key, text in storable_changes(codec, page, problems):
         try:
-            values += codec.store, to_column(make_key(key, codec.key)), None
+            values += store, key if type(key) is int else to_column(key), text
         except Fault:
-            continue  # no row here has it
-
-
-def _add_rows(values: list[Any], codec: RowCodec, rows: Iterable[Mapping[str, Any]]) -> None:
-    """One that cannot be stored is left out, and takes its older version with it."""
-    store, problems = codec.store, []
-    for row in rows:
-        fields = row if isinstance(row, dict) else dict(row)
-        try:
-            key, record = codec.encode(fields)
-        except InvalidRowError as error:
-            problems.append(str(error))
-            _add_removals(values, codec, key_if_any(codec, fields))
-        else:
-            values += store, key if type(key) is int else to_column(key), record.text
+            continue  # the removal of a key that is too large for any row here to have
     if problems:
         log.warning(
             "left out %d of the server's rows, which cannot be stored: %s",
@@ -58,8 +45,23 @@ def _add_rows(values: list[Any], codec: RowCodec, rows: Iterable[Mapping[str, An
         )
 
 
-def key_if_any(codec: RowCodec, row: dict[str, Any]) -> list[object]:
-    try:
-        return [key_of(row, codec.key)]
-    except Fault:
-        return []
+def storable_changes(
+    codec: RowCodec, page: Page, problems: list[str]
+) -> Iterator[tuple[Key, bytes | None]]:
+    """Each key that a page has for a store, with its row's text, or None for a removal.
+
+    A row that cannot be stored adds to `problems`, and takes its older version with it.
+    """
+    for removed in page.removed.get(codec.store, ()):
+        with suppress(Fault):  # no machine has a row with that key
+            yield make_key(removed, codec.key), None
+    for row in page.rows.get(codec.store, ()):
+        fields = row if isinstance(row, dict) else dict(row)
+        try:
+            key, record = codec.encode(fields)
+        except InvalidRowError as error:
+            problems.append(str(error))
+            with suppress(Fault):
+                yield key_of(fields, codec.key), None
+        else:
+            yield key, record.text

@@ -26,6 +26,11 @@ def brief(value: object) -> str:
         return "<a huge number>"
 
 
+def count_brackets(text: bytes) -> int:
+    """No fewer than the lists and objects of JSON text: those in strings count too."""
+    return text.count(b"[") + text.count(b"{")
+
+
 def may_exceed_limits(text: bytes) -> bool:
     """Whether JSON text is longer or deeper than a row may be.
 
@@ -33,7 +38,7 @@ def may_exceed_limits(text: bytes) -> bool:
     """
     if len(text) > MAX_BYTES:
         return True
-    if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
+    if count_brackets(text) <= MAX_DEPTH:
         return False
     # Walking the decoded value would cost several times as much as decoding it.
     brackets = _brackets(text)

@@ -5,7 +5,7 @@ larger would hold up the outbox for ever. The limits bind whatever the remote is
 that writes may not know it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from uuid import UUID
 
@@ -13,25 +13,22 @@ from localsync._errors import InvalidRowError
 from localsync._values.codec import encode
 from localsync._values.journal import Journal
 from localsync._values.keys import Key
+from localsync._values.limits import count_brackets
 from localsync._values.packing import PackedPatch
 
 LARGEST_REQUEST = 64 * 2**20
 MOST_BRACKETS = 4_000_000
 """A list takes two bytes to send, and a hundred to read."""
+LIGHT = 2**16
+"""A `rough_size` below this is far from both limits, as that of nearly every write is."""
 
 # At least what `_http/protocol.py` puts around a lone mutation, and around a patch's values.
 _BYTES_AROUND_A_MUTATION = 1024
 _BRACKETS_AROUND_A_MUTATION = 10
 _BYTES_AROUND_A_PATCH = 100
 
-_LIGHT = 2**16
 _LIKE_A_UUID = encode(UUID(int=0))
 _name = lru_cache(maxsize=256)(encode)
-
-
-def count_brackets(text: bytes) -> int:
-    """Those in strings count too, which errs on the safe side and is many times as quick."""
-    return text.count(b"[") + text.count(b"{")
 
 
 class Scales:
@@ -59,29 +56,31 @@ class Scales:
                 raise _too_large(patch.store, "has more than the 4 million lists and dicts")
 
 
-def is_light(journal: Journal) -> bool:
-    """Whether it is far from the limits, as nearly every write is. This much is quick to tell.
-
-    A row's text holds its key, and its old or new values.
-    """
+def rough_size(journal: Journal) -> int:
+    """Quick to tell, with no patch made. A row's text holds its key, and its old or new values."""
     size = len(journal.meta or b"")
     for call in journal.calls:
         for key, new in call.changes.items():
             old = call.found[key]
             size += _BYTES_AROUND_A_PATCH + len(call.store)
             size += (0 if old is None else len(old.text)) + (0 if new is None else len(new.text))
-    return size < _LIGHT
+    return size
 
 
-def may_be_too_large(journal: Journal) -> bool:
-    """A closer look, still with no patch made."""
-    texts, patches = [journal.meta or b""], 0
+def may_be_too_large(journal: Journal, size: int) -> bool:
+    """From its `rough_size`. A patch can hold a text twice: as its key, and among its fields."""
+    if 2 * size > LARGEST_REQUEST:
+        return True
+    return (
+        2 * size > MOST_BRACKETS and 2 * sum(map(count_brackets, _texts(journal))) > MOST_BRACKETS
+    )
+
+
+def _texts(journal: Journal) -> Iterator[bytes]:
+    yield journal.meta or b""
     for call in journal.calls:
-        patches += len(call.changes)
         for key, new in call.changes.items():
-            texts += [row.text for row in (call.found[key], new) if row is not None]
-    size = sum(map(len, texts)) + patches * _BYTES_AROUND_A_PATCH
-    return 2 * size > LARGEST_REQUEST or 2 * sum(map(count_brackets, texts)) > MOST_BRACKETS
+            yield from (row.text for row in (call.found[key], new) if row is not None)
 
 
 def _key(key: Key) -> bytes:

@@ -109,8 +109,9 @@ class Prediction:
         journal = self.journal
         if journal is NO_JOURNAL or journal.resend is not None:  # a retry's were let in before
             return False
-        journal.is_light = sending.is_light(journal)
-        if journal.is_light or not sending.may_be_too_large(journal):
+        size = sending.rough_size(journal)
+        journal.is_light = size < sending.LIGHT
+        if journal.is_light or not sending.may_be_too_large(journal, size):
             return False
         merges = {
             state.name: state.replication.merges.get(state.name, {})

@@ -71,9 +71,8 @@ class WriteQueue:
         order = _NOT_ADMITTED_FROM + serial
         write = PendingWrite(self._publisher, serial, order, work, owner, handler, replacement)
         prediction = write.run()
-        is_interrupted = prediction.error is not None and not isinstance(
-            prediction.error, Exception
-        )
+        error = prediction.error
+        is_interrupted = error is not None and not isinstance(error, Exception)
         if is_interrupted or prediction.fail_if_too_large_to_send():
             write.release()
             write.error = prediction.error

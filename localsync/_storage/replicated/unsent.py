@@ -98,6 +98,5 @@ def count_shared(sql: sqlite3.Connection, other: sqlite3.Connection) -> int:
     """How many of this file's unsent mutations are unsent in another file too."""
     if not parts.exist(other):
         return 0
-    query = "SELECT count(*) FROM _localsync_outbox WHERE number = ? AND writer = ?"
-    theirs = other.execute("SELECT number, writer FROM _localsync_outbox")
-    return sum(sql.execute(query, mutation).fetchall()[0][0] for mutation in theirs)
+    theirs = other.execute("SELECT writer, number FROM _localsync_outbox")
+    return sum(is_unsent(sql, writer, number) for writer, number in theirs)

@@ -4,7 +4,7 @@ import msgspec
 
 from localsync._http import problems, pulls
 from localsync._http.destination import Destination
-from localsync._values import sending
+from localsync._values import limits, sending
 from tests.mutants.planting import fault
 
 CROSSING = "tests/http/test_crossing.py"
@@ -16,7 +16,7 @@ SIZE = "tests/http/test_write_size.py"
 @fault(
     "http: a body's lists are not counted",
     f"{REQUESTS}::test_a_tiny_body_of_millions_of_lists_is_a_413",
-    around=sending.count_brackets,
+    around=limits.count_brackets,
 )
 def count_no_bracket(real, text):
     return 0
