@@ -19,12 +19,31 @@ from localsync._postgres.loaders import ADAPTERS
 from localsync._replication.loops import PerLoop
 
 T = TypeVar("T")
-Connection: TypeAlias = psycopg.AsyncConnection[tuple[Any, ...]]
-Job: TypeAlias = Callable[[Connection], Awaitable[T]]
 
 MOST_CONNECTIONS = 10
 _MOST_TAKING_LOCKS = 7
 """The rest are kept for pulls, which a locked row must not hold up."""
+
+
+class Connection(psycopg.AsyncConnection[tuple[Any, ...]]):
+    def cut(self) -> None:
+        """End the line, so that a statement under way fails at once."""
+        with (
+            suppress(OSError, psycopg.Error),  # it has ended already
+            socket.socket(fileno=os.dup(self.fileno())) as line,
+        ):
+            line.shutdown(socket.SHUT_RDWR)
+
+    async def cancel_safe(self, *, timeout: float = 30.0) -> None:
+        """The driver calls this if a job's own task is cancelled, as when a program ends.
+
+        It would send the server a cancel request, and on a dead line wait for the answer. Worse,
+        a request that is abandoned half way can crash PgBouncer 1.18, for all its clients.
+        """
+        self.cut()
+
+
+Job: TypeAlias = Callable[[Connection], Awaitable[T]]
 
 
 async def fetch(connection: Connection, query: SQL | Composed, *values: Any) -> list[Any]:
@@ -70,7 +89,7 @@ class Pool:
         self._forget_a_parents_connections()
         self._is_closed = True
         for connection in self._busy:
-            _cut(connection)
+            connection.cut()
         await self._close_idle()
 
     async def _run_on_any(self, job: Job[T]) -> T:
@@ -86,7 +105,7 @@ class Pool:
         return await self._run_on(await self._connect(), job)
 
     async def _connect(self) -> Connection:
-        return await psycopg.AsyncConnection.connect(
+        return await Connection.connect(
             autocommit=True,
             prepare_threshold=None,  # a prepared statement is a session's state
             cursor_factory=psycopg.AsyncRawCursor,  # to which a % in a name means nothing
@@ -139,19 +158,21 @@ async def _cut_if_cancelled(connection: Connection, job: Job[T]) -> T:
 
     On a dead line that outlasts any deadline. Cutting the line makes the job fail at once.
     """
-    task = asyncio.ensure_future(job(connection))
+
+    async def run() -> T:
+        try:
+            return await job(connection)
+        except psycopg.Error:
+            own_task = asyncio.current_task()
+            if own_task and own_task.cancelling():  # older drivers raise the cut line's error
+                raise asyncio.CancelledError from None
+            raise
+
+    task = asyncio.ensure_future(run())
     try:
         await asyncio.wait([task])
     except asyncio.CancelledError:
-        _cut(connection)
+        connection.cut()
         await asyncio.gather(task, return_exceptions=True)
         raise
     return task.result()
-
-
-def _cut(connection: Connection) -> None:
-    with (
-        suppress(OSError, psycopg.Error),  # it has ended already
-        socket.socket(fileno=os.dup(connection.fileno())) as line,
-    ):
-        line.shutdown(socket.SHUT_RDWR)

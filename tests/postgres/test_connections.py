@@ -79,8 +79,9 @@ async def test_a_server_that_is_not_there_is_offline_and_not_blocked(tmp_path):
 class Line:
     """A way to a server, by a socket in a folder, which can go dead without closing."""
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, url):
         self._cluster = cluster
+        self.url = url
         self.is_dead = False
         self.swallowed = asyncio.Event()
         self.sent = bytearray()
@@ -108,10 +109,10 @@ class Line:
 def by_a_line(shared_cluster, direct_url, tmp_path_factory):
     @asynccontextmanager
     async def by_a_line(**options):
-        line, folder = Line(shared_cluster), tmp_path_factory.mktemp("line")
-        url = direct_url.replace(str(shared_cluster.folder), str(folder))
+        folder = tmp_path_factory.mktemp("line")
+        line = Line(shared_cluster, direct_url.replace(str(shared_cluster.folder), str(folder)))
         async with await asyncio.start_unix_server(line.serve, folder / shared_cluster.socket.name):
-            async with Postgres(url, **options) as server:
+            async with Postgres(line.url, **options) as server:
                 yield line, server
             await asyncio.gather(*line.tasks)
 
@@ -145,6 +146,39 @@ async def test_a_call_on_a_dead_line_can_be_ended_at_once(site, by_a_line, end):
             pulling.cancel()
         [outcome] = await answered(asyncio.gather(pulling, return_exceptions=True))
         assert type(outcome) is (RuntimeError if end == "close" else asyncio.CancelledError)
+
+
+LEAVING = """
+import asyncio, sys
+from localsync.postgres import Postgres
+from localsync.replication import Pull
+
+async def main():
+    server, request = Postgres(sys.argv[1]), Pull(stores={"items": "id"})
+    await server.pull(request)
+    print("connected", flush=True)
+    await asyncio.to_thread(input)
+    pulling = asyncio.create_task(server.pull(request))
+    await asyncio.to_thread(input)
+
+asyncio.run(main())
+"""
+
+
+async def test_a_program_that_ends_during_a_call_sends_no_cancel_request(site, by_a_line):
+    """One that its sender abandons can crash PgBouncer 1.18. It needs a connection of its own."""
+    await site.install(ITEMS, "items")
+    async with by_a_line() as (line, _):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        program = await asyncio.create_subprocess_exec(
+            sys.executable, "-c", LEAVING, line.url, **pipes
+        )
+        assert await program.stdout.readline() == b"connected\n"
+        line.is_dead = True
+        program.stdin.write(b"\n")
+        await answered(line.swallowed.wait())
+        _, complaints = await answered(program.communicate(b"\n"))
+    assert (len(line.tasks), program.returncode, complaints.decode()) == (1, 0, "")
 
 
 async def test_a_writer_is_never_sent_to_the_server(site, by_a_line):
