@@ -82,6 +82,7 @@ query.offset(n); query.limit(n); query.group_by(**exprs); query.agg(**aggregates
 grouping.agg(**aggregates)
 query.join(other, on, how='inner', name=None)
 query.all(); query.first(); query.count(); query.fetch(); query.wait(); query.explain()
+query.after(row); query.update(edit); query.delete()
 query.live(); live.rows; live.subscribe(listener)
 index.equal(value); index.any_of(values); index.take(n, after=..., reverse=False)
 index.range(*, gte=..., gt=..., lte=..., lt=...)

@@ -19,7 +19,7 @@ from localsync._api.query import Query, Queryable
 from localsync._api.write import Write
 from localsync._backends.engine import Engine
 from localsync._errors import InvalidRowError, KeyNotFoundError
-from localsync._live.running import Origin
+from localsync._live.origins import Origin
 from localsync._operations import rows as operations
 from localsync._operations.store import Operation
 from localsync._query.expressions import Expr, node_of
@@ -68,7 +68,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         self._writer = engine.writer
         self._state = state
         self._codec = state.codec
-        self._pipeline = Pipeline(Origin(state, engine.backend), state.name)
+        self._pipeline = Pipeline(Origin(state, engine.backend, engine.writer), state.name)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -336,7 +336,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         node = node_of(expr, "index")
         if self._state.on_demand:
             raise self._state.why_unreadable()
-        self._state.index(node)
+        self._state.index((node,))
         return Index(self._state, node)
 
     # Writing

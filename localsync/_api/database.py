@@ -14,7 +14,7 @@ from localsync._errors import CloseReason
 from localsync._names.info import DatabaseInfo, describe
 from localsync._names.paths import resolve_file
 from localsync._operations import rows as operations
-from localsync._query.expressions import Expr, index_nodes
+from localsync._query.expressions import Expr, index_terms
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState, until_queries_are_current
 from localsync._storage.layout import check_key, check_store_name
@@ -105,7 +105,7 @@ class Database:
         *,
         key: KeyFields | None = None,
         schema: type[T],
-        indexes: Iterable[Expr] = (),
+        indexes: Iterable[Expr | tuple[Expr, ...]] = (),
         mode: Mode = ...,
         on_write: Handler | None = None,
     ) -> Collection[T]: ...
@@ -116,7 +116,7 @@ class Database:
         *,
         key: KeyFields | None = None,
         schema: None = None,
-        indexes: Iterable[Expr] = (),
+        indexes: Iterable[Expr | tuple[Expr, ...]] = (),
         mode: Mode = ...,
         on_write: Handler | None = None,
     ) -> Collection[dict[str, Any]]: ...
@@ -126,7 +126,7 @@ class Database:
         *,
         key: KeyFields | None = None,
         schema: Any = None,
-        indexes: Iterable[Expr] = (),
+        indexes: Iterable[Expr | tuple[Expr, ...]] = (),
         mode: Mode = _EAGER,
         on_write: Handler | None = None,
     ) -> Collection[Any]:
@@ -177,7 +177,7 @@ class Database:
         if mode not in ("eager", "on-demand"):
             raise ValueError(f'mode must be "eager" or "on-demand", not {mode!r}')
         fields = None if key is None else key_fields(key)
-        nodes = index_nodes(indexes)
+        declared = index_terms(indexes)
         stored = stores.catalog.get(name)
         if stored is not None and fields is not None:
             check_key(name, stored.key, fields)
@@ -194,7 +194,7 @@ class Database:
                 self._collections[name] = Collection(engine, state)
             else:
                 _check_agrees(state, fields, schema, None if mode is _EAGER else mode, on_write)
-            self._backend.declare_indexes(state, nodes)
+            self._backend.declare_indexes(state, declared)
             return self._collections[name]
 
     def transaction(

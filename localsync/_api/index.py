@@ -8,6 +8,7 @@ from localsync._query import indexes
 from localsync._query.expressions import constant
 from localsync._query.indexes import END, START, Edge
 from localsync._query.nodes import Node
+from localsync._query.table import Table
 from localsync._state.collection import CollectionState, reading
 from localsync._values.keys import Key
 from localsync._values.missing import MISSING
@@ -77,11 +78,11 @@ class Index:
         found: set[Key] = set()
         with reading(self._state):
             table = scan(self._state)
-            index = table.index(self._node)
+            index = table.index((self._node,))
             for value in values:
                 keys = index.keys(_before(value), _after(value))
                 if value is None or value is MISSING:  # they share a position
-                    keys = (key for key in keys if index.value(key, table.records[key]) is value)
+                    keys = (key for key in keys if self._value(table, key) is value)
                 found.update(keys)
         return found
 
@@ -112,7 +113,7 @@ class Index:
         if is_given(lt):
             high = min(high, _before(lt))
         with reading(self._state):
-            return list(scan(self._state).index(self._node).keys(low, high))
+            return list(scan(self._state).index((self._node,)).keys(low, high))
 
     def take(self, n: int, after: Any = _OMITTED, reverse: bool = False) -> list[Key]:
         """Read the first keys in the order, from one end or from beyond a value.
@@ -145,8 +146,11 @@ class Index:
             low = _after(after)
         with reading(self._state):
             table = scan(self._state)
-            keys = table.index(self._node).keys(low, high, reverse=reverse)
+            keys = table.index((self._node,)).keys(low, high, reverse=reverse)
             return list(islice(keys, min(n, len(table.records))))  # `islice` refuses a huge `n`
+
+    def _value(self, table: Table, key: Key) -> Any:
+        return self._node.evaluate(table.codec.data(key, table.records[key]))
 
 
 def is_given(bound: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 from localsync._api.collection import Collection
 from localsync._backends.memory import MemoryBackend
 from localsync._backends.source import Feed, SourceBackend
-from localsync._query.expressions import Expr, index_nodes
+from localsync._query.expressions import Expr, index_terms
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.records import Record, RowCodec
 from localsync._writes.proposal import Handler, check_handler
@@ -140,7 +140,7 @@ def memory_collection(
     *,
     key: KeyFields = "id",
     schema: type[T],
-    indexes: Iterable[Expr] = (),
+    indexes: Iterable[Expr | tuple[Expr, ...]] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
 ) -> Collection[T]: ...
@@ -150,7 +150,7 @@ def memory_collection(
     *,
     key: KeyFields = "id",
     schema: None = None,
-    indexes: Iterable[Expr] = (),
+    indexes: Iterable[Expr | tuple[Expr, ...]] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
 ) -> Collection[dict[str, Any]]: ...
@@ -159,7 +159,7 @@ def memory_collection(
     *,
     key: KeyFields = "id",
     schema: Any = None,
-    indexes: Iterable[Expr] = (),
+    indexes: Iterable[Expr | tuple[Expr, ...]] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
 ) -> Collection[Any]:
@@ -201,7 +201,7 @@ def memory_collection(
         raise TypeError(f"source must be an `async def` of one argument, not {source!r}")
     check_handler(on_write)
     codec = RowCodec(name, key_fields(key), schema)
-    nodes = index_nodes(indexes)
+    declared = index_terms(indexes)
     backend: MemoryBackend | SourceBackend
     if source is None:
         backend = MemoryBackend(name)
@@ -209,6 +209,6 @@ def memory_collection(
         backend = SourceBackend(name, lambda feed: source(Sync(feed)))
     state = backend.engine.open_collection(codec, on_demand=False, on_write=on_write)
     backend.add(state)
-    for node in nodes:
-        state.index(node)
+    for terms in declared:
+        state.index(terms)
     return Collection(backend.engine, state)

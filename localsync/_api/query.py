@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from localsync._api.live import Live
+from localsync._api.write import Write
 from localsync._live.live import LiveQuery
+from localsync._live.origins import Origin
 from localsync._live.running import RunningQuery
-from localsync._query.expressions import Expr
+from localsync._operations import rows as operations
+from localsync._operations.store import Operation
+from localsync._query import doubts
+from localsync._query.expressions import Expr, count
 from localsync._query.nodes import Node
 from localsync._query.pipeline import Pipeline
 from localsync._query.ranks import Term
-from localsync._query.results import hand_out, hand_out_all
+from localsync._query.results import (
+    hand_out_all,
+    hand_out_by_slices,
+    in_order,
+    in_order_by_slices,
+    keys_in_order,
+)
 from localsync._query.sources import Plan
+from localsync._values.drafts import Edit
+from localsync._values.keys import Key
 
 T = TypeVar("T")
 How: TypeAlias = Literal["inner", "left", "right", "full"]
-_CHUNK = 2000  # rows copied between two turns of the event loop
 
 
 class Queryable(Generic[T]):
@@ -225,7 +236,7 @@ class Queryable(Generic[T]):
             InvalidRowError: The result holds a damaged row.
         """
         running = self._run_from_memory()
-        return hand_out_all(running.rows(), typed=running.typed)
+        return hand_out_all(in_order(running.items), typed=running.typed)
 
     def first(self) -> T | None:
         """Read the first row from memory, as `limit(1).all()` would.
@@ -249,7 +260,10 @@ class Queryable(Generic[T]):
             NotReadyError: A collection is not loaded, or is on-demand. To count those, fetch
                 `agg(n=localsync.count())`.
         """
-        return len(self._run_from_memory())
+        if self._pipeline.has_every_row:
+            [total] = Query[dict[str, int]](self._pipeline.aggregate({}, {"n": count()})).all()
+            return total["n"]
+        return len(self._run_from_memory().items)
 
     @asynccontextmanager
     async def live(self) -> AsyncIterator[Live[T]]:
@@ -344,6 +358,7 @@ class Query(Queryable[T]):
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
+        doubts.warn_of_last_step(pipeline)
 
     def __repr__(self) -> str:
         steps = ", ".join(step[0] for step in self._pipeline.steps) or "all rows"
@@ -362,13 +377,98 @@ class Query(Queryable[T]):
         """
         with closing(RunningQuery(self._pipeline)) as running:
             await running.load()
-        found = running.rows()
-        rows: list[T] = []
-        for start in range(0, len(found), _CHUNK):
-            if start:
-                await asyncio.sleep(0)
-            rows += map(hand_out, found[start : start + _CHUNK])
-        return rows
+        rows = await in_order_by_slices(running.items)
+        return await hand_out_by_slices(rows, typed=running.typed)
+
+    def after(self, row: T | Mapping[str, Any] | None) -> Query[T]:
+        """Keep the rows that sort after a row of an earlier page. It must follow `order_by`.
+
+        Unlike `offset`, it goes straight to its place in an index, and rows that come and go
+        between two pages make it neither skip nor repeat another.
+
+        Args:
+            row: The last row of the page before, as it was then; or None, for the first page. A
+                dict needs only the key and the fields that the order reads.
+
+        Returns:
+            A new query.
+
+        Raises:
+            ValueError: The step before is no `order_by`, or there is a `select`, `agg` or `join`.
+            TypeError: `row` is no dict, and no instance of the schema.
+            InvalidRowError: `row` lacks its key.
+
+        Example:
+            ```python
+            by_votes = todos.order_by(F.votes.desc())
+            page = by_votes.limit(20).all()
+            next_page = by_votes.after(page[-1]).limit(20).all()
+            ```
+        """
+        return Query(self._pipeline.after(row, self._origin.state.codec))
+
+    def update(self, edit: Edit[T]) -> Write[list[T]]:
+        """Change every row of the result, all or none, as `Collection.update` changes one.
+
+        It is a transaction, with the collection's handler. The query is decided against the newest
+        stored rows, so of processes that claim a row this way, only one gets it.
+
+        Args:
+            edit: A mapping of the fields to set, in which `MISSING` deletes one; or a plain
+                function that changes a draft of each row in place, and has no side effects.
+
+        Returns:
+            A `Write`. Awaiting it gives the new rows, in the order that the result had.
+
+        Raises:
+            ValueError: At the call: the query has a `select`, `agg` or `join`.
+            InvalidRowError: At the call: a value in the mapping cannot be stored. Through the
+                await: a row is damaged, or its edit cannot be stored or fails the schema.
+            TypeError: At the call: `edit` is an `async def`, or is no mapping or function. Through
+                the await: the function left its draft alone and returned a new row.
+
+        Example:
+            ```python
+            top = todos.where(F.done == False).order_by(F.votes.desc()).limit(1)
+            for todo in await top.update({"done": True}):  # none, if all were done
+                print(todo["text"])
+            ```
+        """
+        self._pipeline.check_rows_are_stored("update")
+        return self._write(operations.update_found(self._origin.state.codec, self._keys, edit))
+
+    def delete(self) -> Write[list[T]]:
+        """Remove every row of the result, all or none.
+
+        It is a transaction, with the collection's handler, and is decided against the newest
+        stored rows.
+
+        Returns:
+            A `Write`. Awaiting it gives the rows that it removed, in the order that the result had.
+
+        Raises:
+            ValueError: At the call: the query has a `select`, `agg` or `join`.
+            InvalidRowError: Through the await: a row is damaged. `Collection.delete` removes that.
+
+        Example:
+            ```python
+            removed = await todos.where(F.done == True).delete()
+            ```
+        """
+        self._pipeline.check_rows_are_stored("delete")
+        return self._write(operations.delete_found(self._origin.state.codec, self._keys))
+
+    @property
+    def _origin(self) -> Origin:
+        origin: Origin = self._pipeline.origin
+        return origin
+
+    def _keys(self) -> list[Key]:
+        return keys_in_order(self._run_from_memory().items)
+
+    def _write(self, operation: Operation) -> Write[list[T]]:
+        state, _, writer = self._origin
+        return Write(writer, writer.transaction_on(state, operation))
 
 
 class Grouping:

@@ -4,11 +4,20 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+from localsync._errors import InvalidRowError
 from localsync._live.running import RunningQuery
 from localsync._query.evaluation import RowDelta
 from localsync._query.nodes import Row
 from localsync._query.pipeline import Pipeline
-from localsync._query.results import alike, bare, hand_out, hand_out_all
+from localsync._query.results import (
+    alike,
+    bare,
+    hand_out,
+    hand_out_all,
+    hand_out_by_slices,
+    in_order,
+    in_order_by_slices,
+)
 from localsync._state.changes import Change, make_change
 from localsync._state.collection import reading
 from localsync._state.dispatch import Listeners
@@ -29,7 +38,7 @@ class LiveQuery:
 
     def __len__(self) -> int:
         with reading(*self._running.states):
-            return len(self._running)
+            return len(self._running.items)
 
     async def open(self) -> None:
         """`end` must follow in any case."""
@@ -58,8 +67,8 @@ class LiveQuery:
 
     def rows(self) -> list[Any]:
         with reading(*self._running.states):
-            rows = self._running.rows()
-        return self.copy(rows)
+            rows = in_order(self._running.items)
+        return hand_out_all(rows, typed=self._running.typed)
 
     def subscribe(self, listener: Callable[[list[Change[Any]]], object]) -> Callable[[], None]:
         def hear(delta: RowDelta) -> None:
@@ -81,17 +90,18 @@ class LiveQuery:
         while True:
             if version != self._version:
                 version = self._version
-                rows = self._running.rows()
+                rows = await in_order_by_slices(self._running.items.copy())
                 if not alike(rows, last):
                     return version, rows
+                continue
             if self.ended:
                 raise self._error or StopAsyncIteration
             self._running.states[0].home.check()  # no other loop would be woken
             self._news.clear()
             await self._news.wait()
 
-    def copy(self, rows: list[Row]) -> list[Any]:
-        return hand_out_all(rows, typed=self._running.typed)
+    async def copy(self, rows: list[Row]) -> list[Any]:
+        return await hand_out_by_slices(rows, typed=self._running.typed)
 
     def _describe(self, delta: RowDelta) -> list[Change[Any]]:
         """A row that cannot be read counts as absent, as for a collection's listeners."""
@@ -115,5 +125,11 @@ class _Results(AsyncIterator[list[Any]]):
         self._last: list[Row] | None = None
 
     async def __anext__(self) -> list[Any]:
-        self._version, self._last = await self._live.next_result(self._version, self._last)
-        return self._live.copy(self._last)
+        result = await self._live.next_result(self._version, self._last)
+        try:
+            copies = await self._live.copy(result[1])
+        except InvalidRowError:  # a caller who goes on waits for the next result
+            self._version, self._last = result
+            raise
+        self._version, self._last = result  # only now, as it may have been cancelled
+        return copies

@@ -1,27 +1,22 @@
 """One running query: a source for each collection that it reads, and its result."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol, cast
+from typing import Literal, Protocol
 
-from localsync._live.subsets import Subset
+from localsync._live.origins import OpenSources, Origin
 from localsync._query.evaluation import Evaluation, RowDelta
-from localsync._query.nodes import Row
-from localsync._query.operators import Changes
+from localsync._query.operators import Item
+from localsync._query.pace import Pace
 from localsync._query.pipeline import Pipeline
-from localsync._query.results import in_order
-from localsync._query.sources import Head, Plan, TableSource
-from localsync._state.backend import Backend, SearchableBackend, preload
-from localsync._state.collection import CollectionState, reading
+from localsync._query.sources import Plan, TableSource
+from localsync._state.backend import preload
+from localsync._state.collection import reading
 from localsync._values.bulk import collector_paused
-from localsync._writes.reading import scan
+from localsync._values.keys import Key
+from localsync._writes.reading import table_to_query
 
-
-class Origin(NamedTuple):
-    """A collection, as a query's pipeline knows it."""
-
-    state: CollectionState
-    backend: Backend
+_MOST_LOOKUPS_IN_A_ROW = 20
+_PAIRS_FOR_A_PAGE = 2000
 
 
 class Observer(Protocol):
@@ -34,68 +29,94 @@ class Observer(Protocol):
 
 
 class RunningQuery:
+    """It runs once, by `run_from_memory` or by `load`."""
+
+    _evaluation: Evaluation
+
     def __init__(self, pipeline: Pipeline, observer: Observer | None = None) -> None:
+        self._pipeline = pipeline
         self._origins: list[Origin] = pipeline.origins
         self.states = [origin.state for origin in self._origins]
         self.typed = any(state.codec.schema is not None for state in self.states)
         self._observer = observer
-        # The sides of a join load one after another, and must then show one moment.
-        self._follows = observer is not None or len(self.states) > 1
         self._stage: Literal["loading", "started", "closed"] = "loading"
         self._lag: asyncio.Future[None] | None = None
-        self._sources: list[TableSource | Subset] = []
-        self._evaluation = Evaluation(pipeline, self._open_source, once=not self._follows)
+        self._lookups_in_a_row = 0
+        self._sources: OpenSources | None = None
 
-    def __len__(self) -> int:
-        return len(self._evaluation.items)
-
-    def rows(self) -> list[Row]:
-        return in_order(self._evaluation.items)
+    @property
+    def items(self) -> dict[Key, Item]:
+        return self._evaluation.items
 
     def plan(self) -> Plan:
-        plans = [source.plan for source in self._sources]
-        return Plan(
-            index=next((plan.index for plan in plans if plan.index), None),
-            examined=sum(plan.examined for plan in plans),
-            sql=";\n".join(plan.sql for plan in plans if plan.sql) or None,
-            sqlite_plan="\n".join(plan.sqlite_plan for plan in plans if plan.sqlite_plan) or None,
-        )
+        assert self._sources is not None
+        return self._sources.plan()
 
     def run_from_memory(self) -> None:
         """Compute the result with no await, in any thread."""
         with reading(*self.states):
-            for state in self.states:
-                scan(state)  # which raises if it is on-demand
-            self._start()
+            rows = sum(len(table_to_query(state).records) for state in self.states)
+            sources = self._assemble(from_memory=True, follows=len(self.states) > 1)
+            with collector_paused(rows, typed=self.typed):
+                while True:
+                    for table in sources.tables:
+                        while not table.ready:
+                            table.read()
+                    self._evaluation.absorb()  # a join may then want rows looked up
+                    if all(table.ready for table in sources.tables):
+                        return
 
     async def load(self, *, explain: bool = False) -> None:
         """Compute the first result, loading what that needs. `close` must follow in any case."""
-        for state, backend in self._origins:
-            await preload(state, backend)
-        subsets = [source for source in self._sources if isinstance(source, Subset)]
-        while unready := [subset for subset in subsets if not subset.ready]:
-            await unready[0].load(explain=explain)  # meanwhile, another may fall behind
+        for origin in self._origins:
+            await preload(origin.state, origin.backend)
+        if len(self.states) > 1:
+            await self._until_indexed()  # by which the sides of a join are weighed
+        # Slices and sides are read one after another, and must then show one moment. Only a lone
+        # store has a snapshot to give it that.
+        is_one_store = len(self.states) == 1 and self.states[0].on_demand
+        follows = self._observer is not None or not is_one_store
+        sources = self._assemble(from_memory=False, follows=follows)
+        for count in sources.store_counts:
+            await count.load(explain=explain)
+        await self._read_sources(sources, explain)
         for state in self.states:
             state.check_open()
-        self._start()
+        self._stage = "started"
+        self._lookups_in_a_row = 0
+        if self._observer is not None:
+            sources.watch_tables()
 
     def close(self) -> None:
         self._stage = "closed"
         self._catch_up()
-        for source in self._sources:
-            source.close()
+        if self._sources is not None:
+            for source in self._sources.all:
+                source.close()
 
     # What its sources tell it
 
     def settle(self) -> None:
-        if self._stage == "loading":
-            self._evaluation.absorb()
+        sources = self._sources
+        assert sources is not None
         # While one source is loading again, the result stays as it was: never half a change.
-        elif self._stage == "started" and all(source.ready for source in self._sources):
-            delta = self._evaluation.update()
-            self._catch_up()
-            if delta is not None and self._observer is not None:
-                self._observer.hear(delta)
+        if self._stage != "started" or any(subset.is_reading for subset in sources.subsets):
+            return
+        self._evaluation.gather()
+        while unready := [table for table in sources.tables if not table.ready]:
+            for table in unready:
+                table.read()
+            self._evaluation.gather()
+        if sources.subsets and self._look_up(sources):
+            return
+        delta = self._evaluation.update()
+        self._catch_up()
+        if delta is not None and self._observer is not None:
+            self._observer.hear(delta)
+
+    def take_page(self) -> None:
+        if self._stage == "loading":
+            self._evaluation.absorb(_PAIRS_FOR_A_PAGE)
 
     def fall_behind(self) -> None:
         """Writes and `refresh` wait until all its sources are ready at once, not just this one."""
@@ -116,27 +137,54 @@ class RunningQuery:
             self._lag.set_result(None)
             self._lag = None
 
-    def _open_source(self, origin: Origin, head: Head) -> Callable[[], Changes]:
-        state, backend = origin
-        source: TableSource | Subset
-        if state.on_demand:
-            source = Subset(
-                state, cast(SearchableBackend, backend), head, self, follows=self._follows
-            )
-        else:
-            source = TableSource(state.rows.view, head, self.settle)
-        self._sources.append(source)
-        return source.prefix.pull
+    def _look_up(self, sources: OpenSources) -> bool:
+        """Have storage read the rows that its joins have come to want. False if there are none."""
+        unready = [subset for subset in sources.subsets if not subset.ready]
+        self._lookups_in_a_row = self._lookups_in_a_row + 1 if unready else 0
+        for subset in unready:
+            if self._lookups_in_a_row > _MOST_LOOKUPS_IN_A_ROW:
+                subset.stop_looking_up()  # or it might never catch up with the writers
+            subset.read_on()
+        return bool(unready)
 
-    def _start(self) -> None:
-        """Read the collections in memory. A subset has passed its rows on as they came."""
-        tables = [source for source in self._sources if isinstance(source, TableSource)]
-        rows = sum(len(state.rows.view.records) for state in self.states)
-        with collector_paused(rows, typed=self.typed):
-            for table in tables:
-                table.start()
-            self._evaluation.absorb()
-        self._stage = "started"
-        if self._observer is not None:
-            for table in tables:
-                table.watch()
+    # Its first result
+
+    def _assemble(self, *, from_memory: bool, follows: bool) -> OpenSources:
+        self._sources = OpenSources(self, from_memory=from_memory, follows=follows)
+        self._evaluation = Evaluation(self._pipeline, self._sources, once=not follows)
+        return self._sources
+
+    async def _until_indexed(self) -> None:
+        pace = Pace()
+        for state in self.states:
+            while state.rows.view.is_behind:
+                state.rows.view.catch_up(pace.rows)
+                await pace.pause()
+
+    async def _read_sources(self, sources: OpenSources, explain: bool) -> None:
+        """Until all are ready at once. While one is read, another may fall behind."""
+        # The smaller side of a join goes first, so that a slice of the other makes few pairs.
+        tables = sorted(sources.tables, key=lambda source: len(source.table.records))
+        pace = Pace()
+        last: TableSource | None = None
+        while True:
+            table = next((table for table in tables if not table.ready), None)
+            if table is not None and table is not last:
+                pace.change_job()
+            last = table
+            with collector_paused(pace.rows, typed=self.typed):
+                if table is not None and not self._evaluation.is_behind:
+                    table.read(pace.rows)
+                self._evaluation.absorb(pace.rows)
+            if self._evaluation.is_behind or (table is not None and not table.ready):
+                sources.watch_tables()
+                await pace.pause()
+            elif all(table.ready for table in tables):
+                subset = next((subset for subset in sources.subsets if not subset.ready), None)
+                if subset is None:
+                    return
+                self._lookups_in_a_row += 1
+                if self._lookups_in_a_row > _MOST_LOOKUPS_IN_A_ROW + len(sources.subsets):
+                    subset.stop_looking_up()
+                sources.watch_tables()
+                await subset.load(explain=explain)

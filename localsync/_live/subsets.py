@@ -10,11 +10,13 @@ from contextvars import Context
 from typing import Protocol
 
 from localsync._errors import ConnectionClosedError
+from localsync._query.head import Head
+from localsync._query.lookups import Lookup
 from localsync._query.prefix import Prefix
 from localsync._query.ranks import Rank
-from localsync._query.sources import Head, Plan
-from localsync._state.backend import SearchableBackend
+from localsync._query.sources import Plan
 from localsync._state.collection import CollectionState
+from localsync._state.searching import SearchableBackend
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
@@ -25,7 +27,10 @@ class Consumer(Protocol):
     """The query that a subset feeds."""
 
     def settle(self) -> None:
-        """It has passed rows on, or is ready again."""
+        """It has heard changes, or has finished reading again."""
+
+    def take_page(self) -> None:
+        """It has passed on some rows from storage."""
 
     def fall_behind(self) -> None:
         """It must read storage again, and is not ready until it has."""
@@ -44,6 +49,7 @@ class Subset:
         state: CollectionState,
         backend: SearchableBackend,
         head: Head,
+        lookup: Lookup | None,
         consumer: Consumer,
         *,
         follows: bool,
@@ -52,24 +58,47 @@ class Subset:
         self._rows = state.rows
         self._backend = backend
         self.head = head
+        self._lookup = lookup
         self._consumer = consumer
         self._follows = follows
-        self.prefix = Prefix(head.need, keeper=state.rows if follows else None)
+        self.prefix = Prefix(head.need, lookup, keeper=state.rows if follows else None)
         self.plan = Plan(None, 0)
-        self.ready = False
-        """False while its rows are on their way."""
+        self.is_reading = False
+        self._resets: int | None = None
+        """How often the store had been reset when its rows were read. None if they must be."""
         self._leave: Callable[[], None] | None = None
         self._reload: asyncio.Task[None] | None = None
+
+    @property
+    def ready(self) -> bool:
+        """Whether it has passed on all the rows that its query can see."""
+        if self.is_reading or self._resets is None:
+            return False
+        return self._lookup is None or self._lookup.is_met
 
     async def load(self, *, explain: bool) -> None:
         if self._reload is not None:
             await asyncio.wait([self._reload])
         if not self.ready:
+            self.is_reading = True
             await self._backend.define(self._state)
             await self._fill(explain)
 
+    def read_on(self) -> None:
+        """In the background."""
+        self.is_reading = True
+        self._consumer.fall_behind()
+        self._reload = self._state.home.spawn(self._fill_again(), Context())
+
+    def stop_looking_up(self) -> None:
+        """Hold every match from now on, whether it is wanted or not."""
+        if self._lookup is not None:
+            self._lookup = None
+            self._resets = None
+            self.prefix.stop_looking_up()
+
     def close(self) -> None:
-        self.ready = False
+        self._resets = None
         self._state.audience.searches.pop(self, None)
         if self._reload is not None:
             self._reload.cancel()
@@ -94,11 +123,10 @@ class Subset:
         self._consumer.settle()
 
     def restart(self) -> None:
-        """One that is not ready is reading already, and looks at the end for what it missed."""
-        if self.ready and self._follows:
-            self.ready = False
-            self._consumer.fall_behind()
-            self._reload = self._state.home.spawn(self._fill_again(), Context())
+        """One that is reading already looks at the end for what it missed."""
+        if self._follows and not self.is_reading and self._resets is not None:
+            self._resets = None
+            self.read_on()
 
     # Reading storage
 
@@ -114,49 +142,71 @@ class Subset:
 
     async def _fill(self, explain: bool) -> None:
         self._state.audience.searches[self] = None
+        if self._follows and self._leave is None:
+            self._leave = self._rows.view.watch(self, self.head.equalities())
+        try:
+            if self._lookup is None:
+                await self._read_matches(explain)
+            else:
+                await self._read_wanted(self._lookup, explain)
+        except BaseException:
+            self._resets = None
+            raise
+        finally:
+            self.is_reading = False
+
+    async def _read_matches(self, explain: bool) -> None:
         want = self.head.need
-        if self._follows:
-            if self._leave is None:
-                self._leave = self.head.watch(self._rows.view, self)
-            if want is not None:
-                want = self.prefix.ample
-        while not await self._search(want, explain):
+        if self._follows and want is not None:
+            want = self.prefix.ample
+        # Meanwhile the store may be reset, or too many rows may leave the prefix.
+        while True:
+            self._start_over()
+            if await self._search(self.head, want, explain) and not self.prefix.is_short():
+                return
             if want is not None:
                 want *= 2
-        self.ready = True
 
-    async def _search(self, want: int | None, explain: bool) -> bool:
-        """Read one snapshot, and tell whether that gave all the rows that the query can see.
+    async def _read_wanted(self, lookup: Lookup, explain: bool) -> None:
+        """Each search adds to the rows of those before, which it has kept current."""
+        while True:
+            if self._resets != self._rows.cache.resets:
+                self._start_over()
+            if lookup.is_met:
+                return
+            await self._search(lookup.take_unread(self.head, _PAGE), None, explain)
 
-        It has not if the store was reset meanwhile, or too many rows have left the prefix since.
-        """
-        rows = self._rows
-        resets = rows.cache.resets
+    def _start_over(self) -> None:
+        self._resets = self._rows.cache.resets
         with self._state.publisher:
             self.prefix.clear()
+
+    async def _search(self, head: Head, want: int | None, explain: bool) -> bool:
+        """Read one snapshot. False if a reset has made that useless."""
+        rows = self._rows
+        with self._state.publisher:
             changed = rows.open_journal()
         try:
-            is_whole = await self._read_pages(want, changed, explain)
+            is_whole = await self._read_pages(head, want, changed, explain)
         finally:
             with self._state.publisher:
                 rows.close_journal(changed)
-        if self._follows and rows.cache.resets != resets:
-            return False
-        return is_whole and not self.prefix.is_short()
+        return is_whole and not (self._follows and rows.cache.resets != self._resets)
 
-    async def _read_pages(self, want: int | None, changed: set[Key], explain: bool) -> bool:
+    async def _read_pages(
+        self, head: Head, want: int | None, changed: set[Key], explain: bool
+    ) -> bool:
         rows = self._rows
-        resets = rows.cache.resets
         size = _PAGE if want is None else min(max(want, 1), _PAGE)
         examined = 0
         newer: set[Key] | None = None
-        async with self._backend.select(self._state, self.head) as selection:
+        async with self._backend.select(self._state, head) as selection:
             while not selection.done:
                 page = await selection.read(size)
                 examined += len(page)
                 self.prefix.note_cost(min(examined, _PAGE))
                 # Once one that does not follow has its moment, later changes mean nothing to it.
-                if rows.cache.resets != resets and (self._follows or newer is None):
+                if rows.cache.resets != self._resets and (self._follows or newer is None):
                     return False
                 with self._state.publisher:
                     if newer is None:
@@ -165,10 +215,10 @@ class Subset:
                     if want is not None and self._end_if_enough(want, selection.frontier()):
                         selection.stop()
                         want = None
-                    self._consumer.settle()
+                    self._consumer.take_page()
                 size = min(2 * size, _PAGE)
             if explain:
-                self.plan = await selection.plan(examined)
+                self.plan = await selection.plan(self.plan.examined + examined)
         return True
 
     def _take_what_is_newer(self, changed: set[Key]) -> set[Key]:

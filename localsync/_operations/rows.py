@@ -18,6 +18,7 @@ from localsync._values.editing import apply_edit, freeze_fields
 from localsync._values.journal import Verb
 from localsync._values.keys import Key
 from localsync._values.limits import fault_at
+from localsync._values.missing import MISSING
 from localsync._values.records import Record, RowCodec, each_row, server_owns
 
 
@@ -56,12 +57,7 @@ def put_many(codec: RowCodec, rows: Iterable[object]) -> Operation:
 
 
 def update(codec: RowCodec, key: Key, edit: Edit[Any], default: object) -> Operation:
-    check_edit(edit)
-    verb: Verb
-    if is_fields(edit):
-        verb, edit = "update", freeze_fields(codec, key, edit)
-    else:
-        verb, edit = "edit", pin(edit)
+    verb, edit = _bound_edit(codec, key, edit)
     fallback = None if default is None else _default_record(codec, key, default)
 
     def operation(store: Store) -> Outcome:
@@ -88,6 +84,31 @@ def delete(codec: RowCodec, key: Key, *, missing_ok: bool) -> Operation:
             )
         store.write("delete", {key: None})
         return no_result
+
+    return operation
+
+
+def update_found(codec: RowCodec, find: Callable[[], list[Key]], edit: Edit[Any]) -> Operation:
+    """`find` runs a query on the store, as part of the same run."""
+    verb, edit = _bound_edit(codec, MISSING, edit)
+
+    def operation(store: Store) -> Outcome:
+        found = _read_found(store, find)
+        edited = {key: apply_edit(codec, key, record, edit) for key, record in found.items()}
+        if edited:
+            store.write(verb, edited)
+        return partial(_read_each, codec, edited)
+
+    return operation
+
+
+def delete_found(codec: RowCodec, find: Callable[[], list[Key]]) -> Operation:
+    def operation(store: Store) -> Outcome:
+        found = _read_found(store, find)
+        _read_each(codec, found)  # a damaged row must fail it now, and not once it is stored
+        if found:
+            store.write("delete", dict.fromkeys(found))
+        return partial(_read_each, codec, found)
 
     return operation
 
@@ -146,6 +167,23 @@ def transaction(body: Callable[[], object]) -> Callable[[], Outcome]:
         return lambda: result
 
     return run
+
+
+def _bound_edit(codec: RowCodec, key: Key, edit: Edit[Any]) -> tuple[Verb, Edit[Any]]:
+    """The edit as it is now, whatever the caller changes later."""
+    check_edit(edit)
+    if is_fields(edit):
+        return "update", freeze_fields(codec, key, edit)
+    return "edit", pin(edit)
+
+
+def _read_found(store: Store, find: Callable[[], list[Key]]) -> dict[Key, Record]:
+    records = ((key, store.read(key)) for key in find())
+    return {key: record for key, record in records if record is not None}
+
+
+def _read_each(codec: RowCodec, records: Mapping[Key, Record]) -> list[Any]:
+    return [codec.read(key, record) for key, record in records.items()]
 
 
 def _default_record(codec: RowCodec, key: Key, default: object) -> Record:

@@ -2,9 +2,11 @@
 
 from typing import TypeAlias
 
+from localsync._query.assembly import Assembly, Sources
+from localsync._query.indexes import ALL
 from localsync._query.nodes import Row
-from localsync._query.operators import Item
-from localsync._query.pipeline import OpenSource, Pipeline
+from localsync._query.operators import Changes, Item
+from localsync._query.pipeline import Pipeline
 from localsync._query.results import alike
 from localsync._values.keys import Key
 
@@ -13,24 +15,41 @@ RowDelta: TypeAlias = dict[Key, tuple[Row | None, Row | None]]
 
 
 class Evaluation:
-    def __init__(self, pipeline: Pipeline, open_source: OpenSource, *, once: bool) -> None:
+    def __init__(self, pipeline: Pipeline, sources: Sources, *, once: bool) -> None:
         self.items: dict[Key, Item] = {}
-        self._pull = pipeline.assemble(open_source, once=once)
+        self._gathered: Changes = {}
+        assembly = Assembly(sources)
+        self._pull = assembly.pull_of(pipeline.flow, once=once)
+        self._joins = assembly.joins
 
-    def absorb(self) -> None:
-        """Take in what the sources have passed on."""
+    @property
+    def is_behind(self) -> bool:
+        """Whether `absorb` left some of its input for later."""
+        return any(join.is_behind for join in self._joins)
+
+    def absorb(self, rows: int = ALL) -> None:
+        """Take in what the sources have passed on, with each join making about `rows` at most."""
         items = self.items
-        for key, item in self._pull().items():
+        for key, item in self._pull_up_to(rows).items():
             if item is None:
                 items.pop(key, None)
             else:
                 items[key] = item
 
+    def gather(self) -> None:
+        """Run the steps on what the sources have passed on, but leave the result until `update`."""
+        changes = self._pull_up_to(ALL)
+        if self._gathered:
+            self._gathered |= changes
+        else:
+            self._gathered = changes
+
     def update(self) -> RowDelta | None:
-        """As `absorb`, and tell what changed: None if nothing did, and empty if only the order."""
+        """Take in what was gathered. None if nothing changed, and empty if only the order did."""
+        gathered, self._gathered = self._gathered, {}
         delta: RowDelta = {}
         moved = False
-        for key, new in self._pull().items():
+        for key, new in gathered.items():
             old_row, old_rank = self.items.pop(key, (None, None))
             new_row, new_rank = new or (None, None)
             if new is not None:
@@ -40,3 +59,8 @@ class Evaluation:
             elif old_rank != new_rank:
                 moved = True
         return delta if delta or moved else None
+
+    def _pull_up_to(self, rows: int) -> Changes:
+        for join in self._joins:
+            join.most_pairs = rows
+        return self._pull()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from localsync._query.indexes import ALL
+from localsync._query.lookups import Lookup
 from localsync._query.nodes import Evaluate, Node, Row
 from localsync._query.operators import Changes
 from localsync._values.keys import Key
@@ -22,10 +24,28 @@ class Input:
     """Whether its rows appear even with no partner."""
 
 
+@dataclass(frozen=True)
+class Demand:
+    """One side leads, and the other is looked up for the values that it has."""
+
+    left_leads: bool
+    terms: Sequence[Node]
+    """Those of the leading side's `on` that the lookup goes by."""
+    lookup: Lookup
+
+    def values(self, row: Row) -> list[Any]:
+        return [node.evaluate(row) for node in self.terms]
+
+
 class _Side:
     """The current rows of one input, with keys and rows in the form that joined ones have."""
 
-    def __init__(self, spec: Input) -> None:
+    def __init__(self, spec: Input, pull: Callable[[], Changes], demand: Demand | None) -> None:
+        """It has the `demand` if it leads."""
+        self.pull = pull
+        self.demand = demand
+        self.waiting: Changes = {}
+        """Changes that it was given, and has yet to apply."""
         self.kept = spec.kept
         self.name = spec.names[0] if len(spec.names) == 1 else None
         """The entry that its rows go under, or None if they are joined rows already."""
@@ -57,20 +77,39 @@ def _join_value(parts: list[Evaluate]) -> Evaluate:
 class Join:
     """Keys are tuples and rows are dicts with one entry for each source, so a pair is a sum."""
 
-    def __init__(self, left: Input, right: Input, pull_right: Callable[[], Changes]) -> None:
-        self._left = _Side(left)
-        self._right = _Side(right)
-        self._pull_right = pull_right
+    def __init__(
+        self,
+        left: Input,
+        right: Input,
+        pull_left: Callable[[], Changes],
+        pull_right: Callable[[], Changes],
+        demand: Demand | None,
+    ) -> None:
+        left_leads = demand is not None and demand.left_leads
+        self._left = _Side(left, pull_left, demand if left_leads else None)
+        self._right = _Side(right, pull_right, None if left_leads else demand)
+        # Unless the left leads, the right goes first: it is mostly the smaller, and the left's
+        # rows then find partners.
+        self._turns = [(self._right, self._left), (self._left, self._right)]
+        if left_leads:
+            self._turns.reverse()
+        self.most_pairs = ALL
+        """When a `pull` has changed so many, it leaves the rest of its input for the next."""
 
-    def __call__(self, changes: Changes) -> Changes:
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._left.waiting or self._right.waiting)
+
+    def pull(self) -> Changes:
         out: Changes = {}
-        # The right goes first: it is mostly the smaller, and the left's rows then find partners.
-        self._apply(self._pull_right(), self._right, self._left, out)
-        self._apply(changes, self._left, self._right, out)
+        for mine, other in self._turns:
+            changes = mine.pull()
+            self._apply(mine.waiting | changes if mine.waiting else changes, mine, other, out)
         return out
 
     def _apply(self, changes: Changes, mine: _Side, other: _Side, out: Changes) -> None:
         """Change the rows of one side, and add to `out` what that does to the pairs."""
+        demand, most_pairs = mine.demand, self.most_pairs
         is_left = mine is self._left
         name = mine.name
         # What a row with no partner is paired with: nulls if its side is kept, and else nothing.
@@ -99,9 +138,11 @@ class Join:
             hide(key, partners or no_partners)
             if value is None:
                 return
-            del mine.buckets[value][key]
+            row = mine.buckets[value].pop(key)
             if not mine.buckets[value]:
                 del mine.buckets[value]
+                if demand is not None:
+                    demand.lookup.let_go(demand.values(row))
                 if partners and other.kept:  # they have lost their last partner
                     show(mine.no_key, mine.no_row, partners)
 
@@ -114,21 +155,26 @@ class Join:
                 return
             if value not in mine.buckets:
                 mine.buckets[value] = {}
+                if demand is not None:
+                    demand.lookup.want(demand.values(row))
                 if partners and other.kept:  # they have found their first partner
                     hide(mine.no_key, partners)
             mine.buckets[value][key] = row
 
-        for key, item in changes.items():
+        remaining = iter(changes.items())
+        for key, item in remaining:
             if name is not None:
                 key = (key,)
             if key in mine.values:
                 remove(key)
-            if item is None:
-                continue
-            row = item[0]
-            if name is None:
-                add(key, row)
-            elif type(row) is Damaged:
-                add(key, Damaged({name: row}, row.problem))
-            else:
-                add(key, {name: row})
+            if item is not None:
+                row = item[0]
+                if name is None:
+                    add(key, row)
+                elif type(row) is Damaged:
+                    add(key, Damaged({name: row}, row.problem))
+                else:
+                    add(key, {name: row})
+            if len(out) >= most_pairs:
+                break
+        mine.waiting = dict(remaining)

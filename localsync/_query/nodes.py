@@ -44,6 +44,9 @@ class Node:
             levels = arg.levels if continues_chain else arg.levels + 1
             self.levels = max(self.levels, levels)
 
+    def with_args(self, args: tuple[Node, ...]) -> Node:
+        return Node(self.op, args, self.value, is_secret=self._is_secret)
+
     @cached_property
     def operands(self) -> list[Node]:
         """The args, with a chain of `&` or of `|` made flat."""

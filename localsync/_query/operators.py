@@ -84,6 +84,13 @@ def select(fields: Mapping[str, Node]) -> Operator:
     return step
 
 
+def counted(results: Mapping[str, Node], count: Callable[[], int]) -> Callable[[], Changes]:
+    """In place of a source and an `agg` that takes nothing from its rows but their number."""
+    signature = Node("count").signature
+    project = select(results)
+    return lambda: project({(): ({signature: count()}, None)})
+
+
 class Distinct:
     """Of equal rows it keeps the first, under the key of their values."""
 

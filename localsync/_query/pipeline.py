@@ -1,25 +1,19 @@
-"""A query as data, checked as it is built, and its assembly into running steps."""
+"""A query as data, checked as it is built."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any
 
-from localsync._query import operators
+from localsync._query.arranging import Flow, Step, arrange
+from localsync._query.cursors import After
 from localsync._query.expressions import node_of
-from localsync._query.groups import Groups
-from localsync._query.joins import Input, Join
+from localsync._query.joins import Input
 from localsync._query.nodes import Node
-from localsync._query.operators import Changes, Distinct, Operator, Window
-from localsync._query.ranks import Term, ranker
-from localsync._query.sources import Head
-
-Step: TypeAlias = tuple[Any, ...]
-"""Its name, then its arguments."""
-
-OpenSource: TypeAlias = Callable[[Any, Head], Callable[[], Changes]]
-"""Begins to read a collection. What it returns gives the changes since it was last called."""
+from localsync._query.ranks import Term
+from localsync._values.records import RowCodec
 
 _JOINS = {
     "inner": (False, False),
@@ -59,6 +53,18 @@ class Pipeline:
         for term in terms:
             self._check_fields(term.node, "order_by")
         return self._then("order", terms)
+
+    def after(self, row: object, codec: RowCodec) -> Pipeline:
+        """`codec` is that of its collection."""
+        self.check_rows_are_stored("after")
+        if not self.steps or self.steps[-1][0] != "order":
+            raise ValueError(
+                "after must directly follow order_by, as in order_by(F.votes).after(row).limit(20)"
+            )
+        if row is None:
+            return self._then("after", None)
+        _, terms = self.steps[-1]
+        return self._then("after", After(terms, codec.key, *codec.as_seen(row)))
 
     def window(self, step: str, count: object) -> Pipeline:
         """`offset` or `limit`. Several in a row become one step."""
@@ -116,25 +122,21 @@ class Pipeline:
         joined = [step[-1] for step in self.steps if step[0] == "join"]
         return [self.origin, *(origin for other in joined for origin in other.origins)]
 
-    def assemble(self, open_source: OpenSource, *, once: bool = False) -> Callable[[], Changes]:
-        """Make new running steps. The result gives what changed since it was last called.
+    @cached_property
+    def flow(self) -> Flow:
+        return arrange(self.origin, self.steps)
 
-        `once` promises that the source gives no key twice, unless a `limit` follows it.
-        """
-        head, rest = _split(self.steps)
-        pull_source = open_source(self.origin, head)
-        running = []
-        for step in rest:
-            running.append(_operator(step, open_source, once))
-            once = once and step[0] in ("where", "select", "order")
+    @property
+    def has_every_row(self) -> bool:
+        """Whether it has one row for each of its collection's."""
+        return all(step[0] in ("order", "select") for step in self.steps)
 
-        def pull() -> Changes:
-            changes = pull_source()
-            for operator in running:
-                changes = operator(changes)
-            return changes
-
-        return pull
+    def check_rows_are_stored(self, step: str) -> None:
+        if self.fields is not None:
+            raise ValueError(
+                f"{step} is for a query whose rows are still those of {self.name!r}, "
+                "and select, agg and join make others"
+            )
 
     def _then(self, *step: Any) -> Pipeline:
         return Pipeline(self.origin, self.name, (*self.steps, step), self.fields, self.joined)
@@ -175,45 +177,3 @@ def _sides(term: Node, name: str) -> tuple[Node, ...]:
         f"on= takes an equality between {name!r} and the other side, or an `&` of them, "
         f"and {term.text} is none; put other conditions in where()"
     )
-
-
-def _split(steps: tuple[Step, ...]) -> tuple[Head, tuple[Step, ...]]:
-    """The leading steps that a source takes over, and the rest."""
-    where: Node | None = None
-    terms = ()
-    while steps and steps[0][0] in ("where", "order"):
-        kind, argument = steps[0]
-        steps = steps[1:]
-        if kind == "order":
-            terms = argument
-        else:
-            where = argument if where is None else Node("&", (where, argument))
-    return Head(where, terms, _rows_needed(steps)), steps
-
-
-def _rows_needed(steps: tuple[Step, ...]) -> int | None:
-    """The end of a window that comes next, or after steps that leave every row in its place."""
-    for step in steps:
-        if step[0] == "window":
-            _, _, stop = step
-            return None if stop is None else int(stop)
-        if step[0] != "select":
-            break
-    return None
-
-
-def _operator(step: Step, open_source: OpenSource, once: bool) -> Operator:
-    match step:
-        case ("where", predicate):
-            return operators.where(predicate)
-        case ("select", fields):
-            return operators.select(fields)
-        case ("order", terms):
-            return operators.order(ranker(terms))
-        case ("window", start, stop):
-            return Window(start, stop, once=once)
-        case ("groups", by, results):
-            return Groups(by, results, once=once)
-        case ("join", left, right, other):
-            return Join(left, right, other.assemble(open_source))
-    return Distinct(once=once)

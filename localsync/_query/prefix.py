@@ -7,6 +7,7 @@ too few of those are left it reads on from there, and when there are too many it
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
+from localsync._query.lookups import Lookup
 from localsync._query.nodes import Row
 from localsync._query.operators import Changes, Item
 from localsync._query.ranks import Rank
@@ -22,9 +23,15 @@ class Keeper(Protocol):
 
 
 class Prefix:
-    def __init__(self, need: int | None, keeper: Keeper | None = None) -> None:
-        """`need` is how many rows from the start of the order the query can see."""
+    def __init__(
+        self, need: int | None, lookup: Lookup | None = None, keeper: Keeper | None = None
+    ) -> None:
+        """`need` is how many rows from the start of the order the query can see.
+
+        With a `lookup` it passes on only the rows that that wants.
+        """
         self._need = need
+        self._lookup = lookup
         self._keeper = keeper
         self.ample = 2 * (need or 0) + 8
         """A length that lets many rows leave before more must be read."""
@@ -39,10 +46,15 @@ class Prefix:
 
     def pull(self) -> Changes:
         """What has changed since the last call."""
+        if self._lookup is not None:
+            self._pass({**self._lookup.take_unwanted()})
         changes, self._changes = self._changes, {}
         return changes
 
     # Its length
+
+    def __len__(self) -> int:
+        return len(self._members or ())
 
     def is_short(self) -> bool:
         if self.frontier is None or self._members is None or self._need is None:
@@ -84,6 +96,8 @@ class Prefix:
 
     def update(self, changed: Mapping[Key, object], matches: Changes) -> None:
         """Some rows changed, of which these match now."""
+        if self._lookup is not None:
+            matches = self._lookup.admit(changed, matches)
         if self._members is None:
             if len(matches) < len(changed):
                 self._changes |= dict.fromkeys(changed)
@@ -98,25 +112,25 @@ class Prefix:
         """Take every row back."""
         self.frontier = None
         self._pass(dict.fromkeys(self._members or ()))
+        if self._lookup is not None:
+            self._lookup.start_over()
 
-    def pass_everything(self, matches: Changes) -> None:
-        """These are all the matches, so there will be no more to read. It takes them over."""
+    def stop_looking_up(self) -> None:
+        assert self._lookup is not None
+        self._lookup.end()
+        self._lookup = None
+
+    def take_everything(self) -> None:
+        """All the matches are about to come, so there will be no more to read."""
         self.clear()
         self._members = None
-        if self._changes:
-            self._changes |= matches
-        else:
+
+    def fill(self, matches: Changes) -> None:
+        """As `update`, for rows that cannot have been passed on unless they are among these."""
+        if self._members is None and self._lookup is None and not self._changes:
             self._changes = matches  # not copied, as this may be a whole store
-
-    def reopen(self) -> None:
-        """The rows that come next in the order are about to be appended."""
-        self.frontier = None
-
-    def append(self, key: Key, item: Item) -> int:
-        """Give the new length."""
-        assert self._members is not None and self._keeper is None
-        self._changes[key] = self._members[key] = item
-        return len(self._members)
+        else:
+            self.update(matches, matches)
 
     def _pass(self, changes: Changes) -> None:
         self._changes |= changes

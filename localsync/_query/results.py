@@ -1,15 +1,15 @@
 """The end of a query: its current rows, and users' copies of them."""
 
 import copy
-from collections.abc import Mapping
-from contextlib import suppress
+import heapq
+from collections.abc import Callable, Mapping
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
 from localsync._query.nodes import Row
 from localsync._query.operators import Item
+from localsync._query.pace import in_slices
 from localsync._values.bulk import collector_paused
 from localsync._values.equality import deep_equals
 from localsync._values.keys import Key
@@ -19,25 +19,48 @@ from localsync._values.records import Damaged, Fields, Record
 
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 _NATIVE = frozenset({str, int, UUID})
+_SORTED_AT_ONCE = 2000
+
+
+def keys_in_order(items: Mapping[Key, Item]) -> list[Key]:
+    """By rank. With no order asked for it is by key, so that no index or history shows in it."""
+    if len(items) < 2:
+        return list(items)
+    return sorted(items, key=_order_of(items))
 
 
 def in_order(items: Mapping[Key, Item]) -> list[Row]:
-    """By rank. With no order asked for it is by key, so that no index or history shows in it."""
-    _, any_rank = next(iter(items.values()), (None, None))
+    return [items[key][0] for key in keys_in_order(items)]
+
+
+async def in_order_by_slices(items: Mapping[Key, Item]) -> list[Row]:
+    """`items` must not change meanwhile."""
+    if len(items) <= _SORTED_AT_ONCE:
+        return in_order(items)
+    order = _order_of(items)
+    runs = [sorted(keys, key=order) async for keys in in_slices(items)]
+    rows: list[Row] = []
+    async for keys in in_slices(heapq.merge(*runs, key=order)):
+        rows += [items[key][0] for key in keys]
+    return rows
+
+
+def _order_of(items: Mapping[Key, Item]) -> Callable[[Key], Any] | None:
+    """None is Python's own order. It is faster, but cannot place a NaN, or a str among ints."""
+    _, any_rank = next(iter(items.values()))
     if any_rank is not None:
-        return [row for row, _ in sorted(items.values(), key=itemgetter(1))]
-    return [items[key][0] for key in _sorted_keys(items)]
-
-
-def _sorted_keys(items: Mapping[Key, Item]) -> list[Key]:
-    """Python's own order is faster, but a group's key may hold a NaN, which it cannot place."""
+        return lambda key: items[key][1]
     types = set(map(type, items))
     if types == {tuple}:
         types = set(map(type, chain.from_iterable(items)))
-    if types <= _NATIVE:
-        with suppress(TypeError):
-            return sorted(items)
-    return sorted(items, key=sort_key)
+    return None if len(types) == 1 and types <= _NATIVE else sort_key
+
+
+async def hand_out_by_slices(rows: list[Row], *, typed: bool) -> list[Any]:
+    copies = []
+    async for some in in_slices(rows):
+        copies += hand_out_all(some, typed=typed)
+    return copies
 
 
 def hand_out_all(rows: list[Row], *, typed: bool) -> list[Any]:

@@ -1,67 +1,22 @@
 """Where a query's rows come from: a table, read through the query's leading steps."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import chain, islice
 
-from localsync._query.indexes import START, Edge, after, before, entry
-from localsync._query.narrowing import Narrowing, Points, conjuncts, narrow
-from localsync._query.nodes import Node, Row
-from localsync._query.operators import Changes
-from localsync._query.planner import plan
+from localsync._query import planner
+from localsync._query.cursors import Cursor, cursor_at
+from localsync._query.head import Head
+from localsync._query.indexes import ALL
+from localsync._query.lookups import Lookup
+from localsync._query.nodes import Row
 from localsync._query.prefix import Prefix
-from localsync._query.ranks import Rank, Ranker, Term, ranker
-from localsync._query.table import Table, Watcher
+from localsync._query.ranks import Rank
+from localsync._query.table import Table
+from localsync._query.walks import Walk
 from localsync._values.keys import Key
-from localsync._values.records import Record, RowCodec
-
-_COMBINATIONS = 256  # of the values of several `is_in`, that a live query may be listed under
-
-
-@dataclass(frozen=True)
-class Head:
-    """The steps at the start of a query, which its source takes over."""
-
-    where: Node | None
-    terms: tuple[Term, ...]
-    need: int | None
-    """How many rows from the start of the order the rest of the query can see."""
-
-    @cached_property
-    def narrowing(self) -> Narrowing | None:
-        return narrow(self.where)
-
-    @cached_property
-    def rank(self) -> Ranker | None:
-        return ranker(self.terms) if self.terms or self.need is not None else None
-
-    def watch(self, table: Table, watcher: Watcher) -> Callable[[], None]:
-        """Have a table tell of the rows that may match, until the returned function is called."""
-        tests = self._equalities()
-        return table.watch_values(watcher, tests) if tests else table.watch(watcher)
-
-    def _equalities(self) -> list[Points]:
-        """Tests that every match passes, by whose values a table can tell which queries to feed."""
-        tests = [p for p in conjuncts(self.narrowing) if isinstance(p, Points) and p.values]
-        chosen, combinations = [], 1
-        for test in sorted(tests, key=lambda test: len(test.values)):
-            if combinations == 1 or combinations * len(test.values) <= _COMBINATIONS:
-                chosen.append(test)
-                combinations *= len(test.values)
-        return chosen
-
-    def matches(self, codec: RowCodec, records: Mapping[Key, Record | None]) -> Changes:
-        """An item for each row that matches."""
-        test = None if self.where is None else self.where.evaluate
-        rank = self.rank
-        items: Changes = {}
-        for key, record in records.items():
-            if record is not None:
-                row = record.data or codec.data(key, record)
-                if test is None or test(row):
-                    items[key] = row, rank and rank(key, row)
-        return items
+from localsync._values.records import Record
 
 
 @dataclass(frozen=True)
@@ -69,8 +24,8 @@ class Plan:
     """How a query read its rows, as `explain` tells it.
 
     Attributes:
-        index: The index that it used, or None if it scanned. For a join, the first that any side
-            used.
+        index: The index that it used, or None if it scanned. The key counts as one. For a join,
+            the first that any side used.
         examined: The number of rows that it looked at, on all sides.
         sql: For an on-demand collection, the SQL that found the candidates; otherwise None.
         sqlite_plan: What SQLite's `EXPLAIN QUERY PLAN` says of that SQL; otherwise None.
@@ -87,27 +42,56 @@ class Plan:
 
 
 class TableSource:
-    """Reads a table in memory. It follows the table between `watch` and `close`."""
+    """Reads a table in memory, all at once or in slices.
 
-    ready = True
-    """Its rows never have to be waited for."""
+    It follows the table between `watch` and `close`, and must do so if that can change between two
+    reads. It is `ready` when it has passed on all the rows that its query can see.
+    """
 
-    def __init__(self, table: Table, head: Head, settle: Callable[[], None]) -> None:
-        """`settle` is called when it has heard changes, and every other source has heard its."""
-        self._table = table
+    def __init__(
+        self,
+        table: Table,
+        head: Head,
+        lookup: Lookup | None,
+        settle: Callable[[], None],
+        provide: Callable[[Head], object] | None = None,
+    ) -> None:
+        """`settle` is called when it has heard changes, and every other source has heard its.
+
+        `provide` is for a table that has only some rows. It is called before a head's are read.
+        """
+        self.table = table
         self._head = head
+        self._lookup = lookup
         self.settle = settle
-        self.prefix = Prefix(head.need)
-        self.plan = Plan(None, 0)
+        self._provide = provide
+        self.prefix = Prefix(head.need, lookup)
+        self._index: str | None = None
+        self._examined = 0
         self._leave: Callable[[], None] | None = None
-        self._resume: Edge | None = None
-        """The prefix's frontier as a point in the index, once one has been read in order."""
+        self._has_begun = lookup is not None  # which has nothing to read until it is asked
+        self._want = head.need
+        """The length of prefix that a read is to reach, until it has."""
+        self._unread: list[Key] = []
+        """Keys within the frontier whose rows it has yet to look at."""
+        self._cursor: Cursor = head.after or ()
+        """The prefix's frontier, as a place from which to walk on."""
+        self._depth: int | None = None
+        """By how many terms the last walk went, if it left ties."""
 
-    def start(self) -> None:
-        self._read(self._head.need)
+    @property
+    def plan(self) -> Plan:
+        return Plan(self._index, self._examined)
+
+    @property
+    def ready(self) -> bool:
+        if self._unread or not self._has_begun or self.prefix.is_short():
+            return False
+        return self._lookup is None or self._lookup.is_met
 
     def watch(self) -> None:
-        self._leave = self._head.watch(self._table, self)
+        if self._leave is None:
+            self._leave = self.table.watch(self, self._head.equalities())
 
     def close(self) -> None:
         if self._leave is not None:
@@ -116,59 +100,119 @@ class TableSource:
 
     def hear(self, records: Mapping[Key, Record | None]) -> None:
         prefix = self.prefix
-        prefix.update(records, self._head.matches(self._table.codec, records))
-        if prefix.is_short():
-            self._read(prefix.ample)
-        elif prefix.is_long():
-            rank, key, row = prefix.last_to_keep()
-            prefix.cut_back(rank if self._resume is None else self._stop_at(key, row, rank))
+        prefix.update(records, self._head.matches(self.table.codec, records))
+        if prefix.is_long() and self.ready:
+            _, key, row = prefix.last_to_keep()
+            prefix.cut_back(self._stop_at(key, row))
 
-    def _read(self, want: int | None) -> None:
-        head, table = self._head, self._table
-        first_term = head.terms[0] if head.terms else None
-        access = plan(table, head.narrowing, first_term, want, self._resume)
-        if access.ordered and want is not None:
-            examined = self._read_in_order(access.keys, want)
-        else:
-            examined = self._read_all(access.keys)
-        self.plan = Plan(access.index, examined)
+    def read(self, rows: int = ALL) -> None:
+        """Get nearer to being ready, by looking at about so many rows."""
+        if self._unread:
+            self._look_at_unread(rows)
+            return
+        table, head = self.table, self._head
+        if self._provide is None and planner.wants_keys_in_order(table, head):
+            table.index(())
+        if rows != ALL and table.is_behind:
+            table.catch_up(rows)
+            return
+        if self._lookup is not None:
+            head = self._lookup.take_unread(head, rows)
+        if self._provide is not None:
+            self._provide(head)
+        self._has_begun = True
+        access = planner.plan(table, head, self._want)
+        self._index = access.index
+        if access.walk is not None and self._want is not None:
+            self._read_in_order(access.walk, self._want, rows)
+            return
+        keys = access.keys
+        if access.walk is not None:
+            keys = chain.from_iterable(access.walk.runs(self._cursor))
+        if self._lookup is None:
+            self.prefix.take_everything()
+        self._unread = list(keys)
+        self._look_at_unread(rows)
 
-    def _read_all(self, keys: Iterable[Key]) -> int:
-        records = self._table.records
-        if keys is not records:
-            records = {key: records[key] for key in keys}
-        self.prefix.pass_everything(self._head.matches(self._table.codec, records))
-        return len(records)
+    def _look_at_unread(self, rows: int) -> None:
+        keys = self._unread[:rows]
+        del self._unread[:rows]
+        records = dict(zip(keys, map(self.table.records.get, keys), strict=True))
+        self.prefix.fill(self._head.matches(self.table.codec, records))
+        self._examined += len(keys)
 
-    def _read_in_order(self, keys: Iterable[Key], want: int) -> int:
-        """Lengthen the prefix until it has `want` rows. Give the number of rows examined."""
-        head, table, prefix = self._head, self._table, self.prefix
-        assert head.rank is not None
-        prefix.reopen()
-        self._resume = START
-        frontier = None
+    def _read_in_order(self, walk: Walk, want: int, rows: int) -> None:
+        """Lengthen the prefix towards `want` rows."""
+        table, prefix = self.table, self.prefix
+        self._depth = None if walk.is_exact else len(walk.levels)
+        runs = walk.runs(self._cursor)
+        take = _taking_keys(runs) if walk.is_exact else _taking_ties(runs)
         examined = 0
-        for key in keys:
-            row = table.codec.data(key, table.records[key])
-            if frontier is not None and head.rank(key, row) > frontier:
-                prefix.frontier = frontier  # only now is it known that there are more rows
+        while not examined or (len(prefix) < want and examined < rows and not self._unread):
+            # No more than could be enough, unless matches are so rare that it would crawl.
+            self._unread = take(min(rows, max(1, want - len(prefix), examined // 64)))
+            if not self._unread:
+                prefix.frontier = None
                 break
-            examined += 1
-            if head.where is None or head.where.evaluate(row):
-                rank = head.rank(key, row)
-                length = prefix.append(key, (row, rank))
-                if frontier is None and length >= want:
-                    frontier = self._stop_at(key, row, rank)
+            examined += len(self._unread)
+            last = self._unread[-1]
+            prefix.frontier = self._stop_at(last, table.codec.data(last, table.records[last]))
+            self._look_at_unread(rows)
         prefix.note_cost(examined)
-        return examined
+        if len(prefix) >= want:
+            self._want = prefix.ample
 
-    def _stop_at(self, key: Key, row: Row, rank: Rank) -> Rank:
-        """The frontier of a prefix that ends with this row. The next read goes on from it."""
-        first, *others = self._head.terms
-        value = first.node.evaluate(row)
-        if not others:
-            self._resume = entry(value, key)
+    def _stop_at(self, key: Key, row: Row) -> Rank:
+        """The frontier of a prefix that ends with this row. The next walk goes on from it."""
+        assert self._head.rank is not None
+        rank = self._head.rank(key, row)
+        self._cursor = cursor_at(self._head.terms, key, row)
+        if self._depth is None:
             return rank
-        # An index orders by one term. Under more, a prefix holds its last position whole.
-        self._resume = before(value) if first.descending else after(value)
-        return (*rank[:2], math.inf)
+        # Where the index leaves ties, a prefix holds its last one whole.
+        self._cursor = self._cursor[: self._depth]
+        return (*rank[: 2 * self._depth], math.inf)
+
+
+class TableCount:
+    """Follows the number of rows in a table."""
+
+    ready = True
+    plan = Plan(None, 0)
+
+    def __init__(self, table: Table, settle: Callable[[], None]) -> None:
+        self._table = table
+        self.settle = settle
+        self._leave: Callable[[], None] | None = None
+
+    def count(self) -> int:
+        return len(self._table.records)
+
+    def watch(self) -> None:
+        if self._leave is None:
+            self._leave = self._table.watch(self, ())
+
+    def close(self) -> None:
+        if self._leave is not None:
+            self._leave()
+            self._leave = None
+
+    def hear(self, records: Mapping[Key, Record | None]) -> None:
+        """The table knows its length."""
+
+
+def _taking_keys(runs: Iterator[Iterable[Key]]) -> Callable[[int], list[Key]]:
+    keys = chain.from_iterable(runs)
+    return lambda count: list(islice(keys, count))
+
+
+def _taking_ties(runs: Iterator[Iterable[Key]]) -> Callable[[int], list[Key]]:
+    def take(count: int) -> list[Key]:
+        keys: list[Key] = []
+        for tie in runs:
+            keys += tie
+            if len(keys) >= count:
+                break
+        return keys
+
+    return take

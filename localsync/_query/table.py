@@ -1,16 +1,21 @@
 """The rows that queries read: one mutable set of records, with its indexes kept in step."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import lru_cache
 from itertools import product
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
-from localsync._query.indexes import Delta as Delta
-from localsync._query.indexes import OrderedIndex
+from localsync._query.indexes import OrderedIndex, Terms
 from localsync._query.narrowing import Points
 from localsync._query.nodes import Node, Row
 from localsync._values.keys import Key
 from localsync._values.order import identity
-from localsync._values.records import Record, RowCodec, same
+from localsync._values.records import Damaged, Record, RowCodec, same
+
+Delta: TypeAlias = dict[Key, tuple[Record | None, Record | None]]
+"""Key -> (old, new), where None is "no row"."""
 
 
 class Watcher(Protocol):
@@ -39,7 +44,8 @@ class Table:
     def __init__(self, codec: RowCodec) -> None:
         self.codec = codec
         self.records: dict[Key, Record] = {}
-        self.indexes: dict[str, OrderedIndex] = {}
+        self.indexes: dict[tuple[str, ...], OrderedIndex] = {}
+        self._key_types_shown: dict[type, bool] | None = None
         self._before: dict[Key, Record | None] = {}
         self._watchers: dict[Watcher, None] = {}
         self._routes: dict[tuple[str, ...], _Route] = {}
@@ -50,17 +56,77 @@ class Table:
         """Whether a live query needs this table's deltas."""
         return bool(self._watchers or self._routes)
 
-    def index(self, node: Node) -> OrderedIndex:
-        index = self.indexes.get(node.signature)
+    # Indexes
+
+    def index(self, terms: Terms) -> OrderedIndex:
+        """A new one is behind by every row."""
+        name = tuple(node.signature for node in terms)
+        index = self.indexes.get(name)
         if index is None:  # two threads may get here at once, and must end up with one index
-            made = OrderedIndex(node, self.codec, self.records)
-            index = self.indexes.setdefault(node.signature, made)
+            index = self.indexes.setdefault(name, OrderedIndex(terms, self.codec, self.records))
         return index
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a read would first have to sort rows into an index."""
+        return any(index.is_behind for index in list(self.indexes.values()))
+
+    def catch_up(self, rows: int) -> None:
+        """Sort up to so many rows into each index that is behind."""
+        for index in list(self.indexes.values()):
+            if index.is_behind:
+                index.catch_up(rows)
+
+    # The key, as an index that every table has
+
+    @property
+    def shows_its_keys(self) -> bool:
+        """Whether queries see each row's key in its key fields.
+
+        A schema may convert keys that were stored without it, such as UUIDs that were imported as
+        strings. It does so by their type, so one row of each type tells.
+        """
+        if self.codec.schema is None:
+            return True
+        shown = self._key_types_shown
+        if shown is None:
+            shown = self._key_types_shown = self._judge_key_types(self.records, {})
+        return all(shown.values())
+
+    @property
+    def key_signature(self) -> str | None:
+        """That of the field which is the key, if one is."""
+        field = self.codec.key
+        if isinstance(field, str) and self.shows_its_keys:
+            return key_node(field).signature
+        return None
+
+    @property
+    def key_name(self) -> str:
+        """What a plan calls the key."""
+        field = self.codec.key
+        return key_node(field).text if isinstance(field, str) else "key"
+
+    def keys_equal_to(self, values: Iterable[Any]) -> list[Key]:
+        found = dict.fromkeys(value for value in map(identity, values) if value in self.records)
+        return [_as_key(value) for value in found]
+
+    def _judge_key_types(self, keys: Collection[Key], known: dict[type, bool]) -> dict[type, bool]:
+        for kind in set(map(type, keys)) - known.keys():
+            present = (key for key in keys if type(key) is kind and key in self.records)
+            for key in present:
+                row = self.codec.data(key, self.records[key])
+                if type(row) is not Damaged:
+                    known[kind] = self.codec.key_in(row) == key
+                    break
+        return known
+
+    # Changes
 
     def write(self, changes: Mapping[Key, Record | None], *, quiet: bool = False) -> None:
         """Set or remove rows. `quiet` leaves them out of the next delta."""
         records = self.records
-        delta: Delta = {}
+        replaced: dict[Key, Record | None] = {}
         for key, new in changes.items():
             old = records.get(key)
             if old is new:
@@ -68,26 +134,23 @@ class Table:
             if not quiet:
                 self._before.setdefault(key, old)
             if self.indexes:
-                delta[key] = old, new
+                replaced[key] = old
             if new is None:
                 del records[key]
             else:
                 records[key] = new
-        if delta:
-            self._update_indexes(delta)
-
-    def _update_indexes(self, delta: Delta) -> None:
-        for index in self.indexes.values():
-            if len(delta) > len(self.records) // 2:
-                index.rebuild(self.records)
-            else:
-                index.apply(delta)
+        if replaced:
+            for index in self.indexes.values():
+                index.note(replaced)
+        if self._key_types_shown is not None:
+            self._judge_key_types(changes.keys(), self._key_types_shown)
 
     def clear(self) -> None:
         """Free the rows, and tell no one."""
-        self.write(dict.fromkeys(self.records), quiet=True)
-        self.records = {}
+        self.records.clear()
         self._before = {}
+        for index in self.indexes.values():
+            index.start_over()
 
     def take_delta(self) -> Delta:
         """The net changes since the last call."""
@@ -103,13 +166,11 @@ class Table:
         """Forget the changes since the last delta, when nobody observes them."""
         self._before = {}
 
-    def watch(self, watcher: Watcher) -> Callable[[], None]:
-        """Tell a watcher of every change, until the returned function is called."""
-        self._watchers[watcher] = None
-        return lambda: self._watchers.pop(watcher)
-
-    def watch_values(self, watcher: Watcher, tests: Sequence[Points]) -> Callable[[], None]:
-        """As `watch`, but only of rows that pass, or passed, all these tests."""
+    def watch(self, watcher: Watcher, tests: Sequence[Points]) -> Callable[[], None]:
+        """Tell of the rows that pass, or passed, all these tests, until the result is called."""
+        if not tests:
+            self._watchers[watcher] = None
+            return lambda: self._watchers.pop(watcher)
         name = tuple(test.node.signature for test in tests)
         route = self._routes.setdefault(name, _Route([test.node for test in tests]))
         wanted = set(product(*(map(identity, test.values) for test in tests)))
@@ -146,3 +207,15 @@ class Table:
         fed, self._fed = self._fed, []
         for watcher in fed:
             watcher.settle()
+
+
+@lru_cache(maxsize=256)
+def key_node(field: str) -> Node:
+    return Node("path", (), (field,))
+
+
+def _as_key(value: Any) -> Key:
+    """A value that equals a key may be a number of another type."""
+    if isinstance(value, int | float | Decimal):
+        return int(value) if math.isfinite(value) and value == int(value) else float(value)
+    return value

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from localsync._query.sources import Head
+from localsync._query.head import Head
 from localsync._query.table import Delta
 from localsync._state.dispatch import Listeners
 from localsync._state.status import Status

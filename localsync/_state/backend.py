@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from localsync._query.ranks import Rank
-from localsync._query.sources import Head, Plan
 from localsync._state.collection import CollectionState
 from localsync._state.overlay import TOP
 from localsync._values.keys import Key
@@ -41,22 +38,6 @@ class Needs:
         return needs
 
 
-class Selection(Protocol):
-    """A query's candidates in one snapshot. After the first `read` the collection is no older."""
-
-    @property
-    def done(self) -> bool: ...
-
-    async def read(self, size: int) -> dict[Key, Record]: ...
-
-    def frontier(self) -> Rank | None:
-        """The rank up to which every match will have come, after `stop` and the reads left."""
-
-    def stop(self) -> None: ...
-
-    async def plan(self, examined: int) -> Plan: ...
-
-
 class Backend(Protocol):
     async def load(self, state: CollectionState) -> None:
         """Feed a collection that has started, and make it ready or say why not."""
@@ -77,16 +58,6 @@ class Backend(Protocol):
 
     def halt(self, error: Exception) -> None:
         """Inside an event, after a fault: store nothing more, and give each write its outcome."""
-
-
-class SearchableBackend(Backend, Protocol):
-    """One whose collections can be on-demand."""
-
-    async def define(self, state: CollectionState) -> None:
-        """Make the store and its declared indexes."""
-
-    def select(self, state: CollectionState, head: Head) -> AbstractAsyncContextManager[Selection]:
-        """Search the store."""
 
 
 async def fetch(state: CollectionState, backend: Backend, key: Key) -> Record | None:

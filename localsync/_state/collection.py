@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 from localsync._errors import NotReadyError
-from localsync._query.nodes import Node
+from localsync._query.indexes import Terms
 from localsync._state.audience import Audience
 from localsync._state.closure import Closure
 from localsync._state.home import Home
@@ -100,10 +100,10 @@ class CollectionState:
             callback(self._closure.error_for_streams())
         return self.audience.end_listeners.add(callback)
 
-    def index(self, node: Node) -> None:
+    def index(self, terms: Terms) -> None:
         """Make an index in memory, unless there is one."""
         with reading(self):
-            self.rows.view.index(node)
+            self.rows.view.index(terms)
 
     async def status_published(self) -> None:
         """Wait until an event has changed its status, or what it can serve."""

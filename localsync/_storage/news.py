@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 
 import msgspec
 
-from localsync._query.sources import Head
+from localsync._query.head import Head
 from localsync._storage import tables
 from localsync._storage.history import origin_of
 from localsync._storage.layout import Catalog, Logged, read_catalog

@@ -11,8 +11,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from localsync._query.functions import is_null
+from localsync._query.head import Head
 from localsync._query.ranks import Rank
-from localsync._query.sources import Head, Plan
+from localsync._query.sources import Plan
 from localsync._storage import columns, tables
 from localsync._storage.columns import NULL, UNSURE
 from localsync._storage.quoting import quote

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from localsync._query.functions import is_null
+from localsync._query.head import Head
 from localsync._query.narrowing import Narrowing, Points, Span, conjuncts
-from localsync._query.sources import Head
 from localsync._storage import columns, tables
 from localsync._storage.columns import NULL, RANGES, UNSURE, Interval, Value
 from localsync._storage.prefilter import (

@@ -186,11 +186,28 @@ class RowCodec:
         except InvalidRowError as error:
             problem = Problem(str(error), self.store, key, error.field)
             data = Damaged(self._salvage(key, record), problem)
+        if self.key_in(data) != key:
+            self._show_key(key, data)
         # Another thread may have got here first, and a default factory gives each its own value.
         # The first must stand, since an index finds a row's entry again by that value.
         if record.data is None:
             record.data = data
         return record.data
+
+    def key_in(self, row: Row) -> Any:
+        """What a row has in its key fields."""
+        fields = self.key
+        return row.get(fields) if isinstance(fields, str) else tuple(map(row.get, fields))
+
+    def as_seen(self, row: object) -> tuple[Key, Row]:
+        """A row that a user holds, with its key, as queries see it. It need not be whole."""
+        if not isinstance(row, dict) and not (self.schema and self.schema.made(row)):
+            raise TypeError(f"expected a row of {self.store!r}, not {brief(row)}")
+        try:
+            fields = self.as_fields(storable(row))
+            return key_of(fields, self.key), fields
+        except Fault as fault:
+            raise self.error(self._guess_key(row), fault) from fault.__cause__
 
     def describe(self, key: object) -> str:
         """How a message names a row. `MISSING` stands for a key that is not known."""
@@ -273,6 +290,15 @@ class RowCodec:
         if may_exceed_limits(record.text):
             fields |= readable_fields(record.text)
         return fields
+
+    def _show_key(self, key: Key, data: Row) -> None:
+        """Queries find rows by their keys, so they must see the key where a plain tool left another
+        value in its field, or none. What a schema has converted it to stays."""
+        for name, part in self._key_as_fields(key).items():
+            seen = data.get(name)
+            is_converted = seen is not None and type(seen) is not type(part)
+            if not (is_converted and self.schema is not None and type(data) is Fields):
+                data[name] = part
 
     def _key_as_fields(self, key: Key) -> Row:
         if isinstance(self.key, str):

@@ -1,6 +1,7 @@
 """Reads with no await. Inside a transaction they are recorded, and see its writes."""
 
 from localsync._errors import InvalidRowError
+from localsync._query.head import Head
 from localsync._query.table import Table
 from localsync._state.collection import CollectionState, reading
 from localsync._values.records import Record
@@ -37,6 +38,19 @@ def scan(state: CollectionState) -> Table:
         return touch.scan()
     state.check_readable()
     return state.rows.view
+
+
+def table_to_query(state: CollectionState) -> Table:
+    """As `scan`, but inside a transaction an on-demand collection gives the rows that it has."""
+    return scan(state)
+
+
+def provide(state: CollectionState, head: Head) -> None:
+    """A transaction is about to read a head's rows from an on-demand collection's table."""
+
+
+def count_rows(state: CollectionState) -> int:
+    return len(scan(state).records)
 
 
 def _touch(state: CollectionState) -> Touch | None:

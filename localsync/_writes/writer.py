@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from localsync._errors import ConflictError
@@ -66,8 +67,7 @@ class Writer:
     def write(
         self, state: CollectionState, operation: Operation, key: Key = None
     ) -> PendingWrite | InnerWrite:
-        if state.on_write is None and not self._queue.stores_writes:
-            raise ValueError(f"the source of {state.name!r} owns its rows; writes need on_write=")
+        self._check_takes_writes(state)
         outer = running.write
         if outer is not None:
             self._check_may_join(outer)
@@ -103,6 +103,16 @@ class Writer:
             outcome = body()
         return _joined(outer, None, outcome)
 
+    def transaction_on(
+        self, state: CollectionState, operation: Operation
+    ) -> PendingWrite | InnerWrite:
+        """An operation that may read any of a collection's rows, with that collection's handler."""
+        if running.write is not None:
+            return self.write(state, operation)
+        self._check_takes_writes(state)
+        state.check_open()
+        return self._start(partial(_on, state, operation), None, state.on_write)
+
     async def visit(self, state: CollectionState) -> None:
         """Commit an empty write to a collection, ahead of its undecided ones."""
         state.check_open()
@@ -130,6 +140,10 @@ class Writer:
         if refusal is not None:
             raise refusal
         return write
+
+    def _check_takes_writes(self, state: CollectionState) -> None:
+        if state.on_write is None and not self._queue.stores_writes:
+            raise ValueError(f"the source of {state.name!r} owns its rows; writes need on_write=")
 
     def _check_may_join(self, outer: PendingWrite) -> None:
         if outer.publisher is not self._publisher:
@@ -189,6 +203,11 @@ class Writer:
             for write in writes:
                 while not write.is_settled():
                     await write.progress(self._home.loop)
+
+
+def _on(state: CollectionState, operation: Operation) -> Outcome:
+    assert running.write is not None
+    return operation(running.write.prediction.touch(state))
 
 
 def _with_meta(body: Callable[[], Outcome], meta: bytes) -> Callable[[], Outcome]:

@@ -8,7 +8,7 @@ import itertools
 import pytest
 
 from localsync._backends.sqlite.ordering import is_commit_overtaken, weigh
-from localsync._query.sources import Head
+from localsync._query.head import Head
 from localsync._storage.layout import Logged
 from localsync._storage.news import Interest, News, Request, StoreNews
 from localsync._values.records import Record

@@ -18,7 +18,7 @@ def test_two_first_counts_leave_an_index_right(monkeypatch):
     """The index is reached directly: a wrong count shows to users only as a slower plan."""
     codec = RowCodec("rows", "id")
     records = dict(codec.encode({"id": n}) for n in range(5000))
-    index = OrderedIndex(node_of(F.id, "index"), codec, records)
+    index = OrderedIndex((node_of(F.id, "index"),), codec, records)
     build, both_building = SortedList._build_index, threading.Barrier(2)
 
     def build_together(entries):

@@ -17,11 +17,12 @@ from localsync._backends.sqlite.replicated import KnownReplication
 from localsync._backends.sqlite.selection import SqliteSelection
 from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError
 from localsync._log import log
-from localsync._query.nodes import Node
-from localsync._query.sources import Head
-from localsync._state.backend import Needs, Selection
+from localsync._query.head import Head
+from localsync._query.indexes import Terms
+from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._state.home import Home
+from localsync._state.searching import Selection
 from localsync._storage import tables
 from localsync._storage.commit import Commit, Contradiction, Stored
 from localsync._storage.importing import Import
@@ -58,13 +59,13 @@ class SqliteBackend:
         _lives.add(task)
         task.add_done_callback(_lives.discard)
 
-    def declare_indexes(self, state: CollectionState, nodes: Iterable[Node]) -> None:
+    def declare_indexes(self, state: CollectionState, indexes: Iterable[Terms]) -> None:
         """Indexes are in memory for an eager collection, and in SQLite for an on-demand one."""
         if state.on_demand:
-            self.stores.declare_indexes(state.name, nodes)
+            self.stores.declare_indexes(state.name, indexes)
         else:
-            for node in nodes:
-                state.index(node)
+            for terms in indexes:
+                state.index(terms)
 
     # What collections ask of it
 
@@ -94,6 +95,9 @@ class SqliteBackend:
     async def define(self, state: CollectionState) -> None:
         if self.stores.missing_definition(state) is not None:
             await self.engine.writer.visit(state)
+
+    def indexes_of(self, state: CollectionState) -> list[Terms]:
+        return self.stores.declared(state.name)
 
     @asynccontextmanager
     async def select(self, state: CollectionState, head: Head) -> AsyncIterator[Selection]:

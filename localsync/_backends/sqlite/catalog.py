@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from localsync._query.nodes import Node
+from localsync._query.indexes import Terms
 from localsync._state.collection import CollectionState
 from localsync._storage.columns import index_definitions
 from localsync._storage.layout import Catalog, Store
@@ -15,18 +15,26 @@ class KnownStores:
         """The stores that lack a trigger, and so cannot be followed."""
         self._indexes: dict[str, dict[str, str]] = {}
         """The SQLite indexes that each on-demand collection declared."""
+        self._terms: dict[str, dict[str, Terms]] = {}
         self._key_assumed: dict[str, CollectionState] = {}
         """Collections that were asked for with no key before their stores existed."""
 
     def add(self, state: CollectionState, *, key_assumed: bool) -> None:
         self._indexes[state.name] = {}
+        self._terms[state.name] = {}
         if key_assumed:
             self._key_assumed[state.name] = state
         else:
             self._key_assumed.pop(state.name, None)
 
-    def declare_indexes(self, name: str, nodes: Iterable[Node]) -> None:
-        self._indexes[name].update(index_definitions(name, nodes))
+    def declare_indexes(self, name: str, indexes: Iterable[Terms]) -> None:
+        for terms in indexes:
+            definitions = index_definitions(name, terms[:1])
+            self._indexes[name].update(definitions)
+            self._terms[name].update(dict.fromkeys(definitions, terms[:1]))
+
+    def declared(self, name: str) -> list[Terms]:
+        return list(self._terms[name].values())
 
     def missing_definition(self, state: CollectionState) -> Store | None:
         """The store as this collection needs it, unless it is known to be so."""

@@ -1,0 +1,44 @@
+"""Doing a long job on the event loop in slices, so that other tasks get their turns."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from itertools import islice
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_SECONDS = 0.02  # that a slice should take
+_FEWEST = 16
+_FIRST = 256
+_MOST = 32_768
+
+
+class Pace:
+    """How many rows make a slice. Rows differ a hundredfold in cost, so it goes by the last one."""
+
+    def __init__(self) -> None:
+        self.rows = _FIRST
+        self._began = time.perf_counter()
+
+    def change_job(self) -> None:
+        """The next rows may be far dearer than the last."""
+        self.rows = min(self.rows, _FIRST)
+
+    async def pause(self) -> None:
+        """A slice is done."""
+        elapsed = time.perf_counter() - self._began
+        fitting = self.rows * _SECONDS / max(elapsed, _SECONDS / 4)
+        self.rows = max(_FEWEST, min(int(fitting), _MOST))
+        await asyncio.sleep(0)
+        self._began = time.perf_counter()
+
+
+async def in_slices(items: Iterable[T]) -> AsyncIterator[list[T]]:
+    """The items, as many at a time as the caller gets through in a slice. A few take no pause."""
+    remaining = iter(items)
+    pace = Pace()
+    while taken := list(islice(remaining, pace.rows)):
+        yield taken
+        if len(taken) == pace.rows:
+            await pace.pause()
