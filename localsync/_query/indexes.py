@@ -31,7 +31,8 @@ START: Edge = ()
 END: Edge = (Kind.END,)
 ALL = sys.maxsize
 
-_AT_ONCE = 1000  # an index that is behind by no more rows than this catches up with each change
+AT_ONCE = 1000
+"""An index that is behind by no more rows than this catches up with each change."""
 
 key_of_entry = itemgetter(-1)
 
@@ -68,6 +69,10 @@ class OrderedIndex:
 
     # Keeping up
 
+    @property
+    def rows_behind(self) -> int:
+        return len(self._backlog)
+
     def start_over(self) -> None:
         self._entries = SortedList()
         self._backlog = dict.fromkeys(self._records)
@@ -75,13 +80,13 @@ class OrderedIndex:
 
     def note(self, replaced: Mapping[Key, Record | None]) -> None:
         """These versions of rows have made way for others. None stands for no row."""
-        if len(replaced) > _AT_ONCE and len(replaced) > len(self._records) // 2:
+        if len(replaced) > AT_ONCE and len(replaced) > len(self._records) // 2:
             self.start_over()
             return
         for key, old in replaced.items():
             self._backlog.setdefault(key, old)
         self.is_behind = True
-        if len(self._backlog) <= _AT_ONCE:
+        if len(self._backlog) <= AT_ONCE:
             self.catch_up()
 
     def catch_up(self, rows: int = ALL) -> None:
@@ -92,6 +97,12 @@ class OrderedIndex:
                 self.start_over()
                 raise
             self.is_behind = bool(self._backlog)
+
+    def after_fork(self) -> None:
+        """A thread that was half way through sorting rows in does not go on in the child."""
+        if self._lock.locked():
+            self._lock = threading.Lock()
+            self.start_over()
 
     def _sort_in(self, rows: int) -> None:
         backlog, entries = self._backlog, self._entries

@@ -25,13 +25,19 @@ class Pace:
         """The next rows may be far dearer than the last."""
         self.rows = min(self.rows, _FIRST)
 
-    async def pause(self) -> None:
-        """A slice is done."""
+    def begin_slice(self) -> None:
+        self._began = time.perf_counter()
+
+    def end_slice(self) -> None:
         elapsed = time.perf_counter() - self._began
         fitting = self.rows * _SECONDS / max(elapsed, _SECONDS / 4)
         self.rows = max(_FEWEST, min(int(fitting), _MOST))
+
+    async def pause(self) -> None:
+        """Between two slices."""
+        self.end_slice()
         await asyncio.sleep(0)
-        self._began = time.perf_counter()
+        self.begin_slice()
 
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[list[T]]:

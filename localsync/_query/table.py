@@ -41,8 +41,10 @@ class _Route:
 class Table:
     """Records by key. Changes gather until `take_delta`, so observers see only net effects."""
 
-    def __init__(self, codec: RowCodec) -> None:
+    def __init__(self, codec: RowCodec, on_behind: Callable[[], object]) -> None:
+        """`on_behind` is called when a change leaves an index behind."""
         self.codec = codec
+        self._on_behind = on_behind
         self.records: dict[Key, Record] = {}
         self.indexes: dict[tuple[str, ...], OrderedIndex] = {}
         self._key_types_shown: dict[type, bool] | None = None
@@ -70,6 +72,11 @@ class Table:
     def is_behind(self) -> bool:
         """Whether a read would first have to sort rows into an index."""
         return any(index.is_behind for index in list(self.indexes.values()))
+
+    @property
+    def rows_behind(self) -> int:
+        """For the index that has the most to do."""
+        return max((index.rows_behind for index in list(self.indexes.values())), default=0)
 
     def catch_up(self, rows: int) -> None:
         """Sort up to so many rows into each index that is behind."""
@@ -142,6 +149,8 @@ class Table:
         if replaced:
             for index in self.indexes.values():
                 index.note(replaced)
+                if index.is_behind:
+                    self._on_behind()
         if self._key_types_shown is not None:
             self._judge_key_types(changes.keys(), self._key_types_shown)
 

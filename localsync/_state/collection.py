@@ -12,6 +12,7 @@ from localsync._query.indexes import Terms
 from localsync._state.audience import Audience
 from localsync._state.closure import Closure
 from localsync._state.home import Home
+from localsync._state.indexer import Indexer
 from localsync._state.publisher import Publisher
 from localsync._state.rows import CollectionRows
 from localsync._state.status import CollectionStatus, Event
@@ -51,7 +52,10 @@ class CollectionState:
 
         self.status = CollectionStatus(closure)
         self.audience = Audience()
-        self.rows = CollectionRows(codec, closure, self.audience, publisher, on_demand=on_demand)
+        self.rows = CollectionRows(
+            codec, closure, self.audience, publisher, self._index_soon, on_demand=on_demand
+        )
+        self.indexer = Indexer(self.rows.view, home, closure, publisher)
         self.readable = False
         """Whether reads with no await work. Once they do, they do in any status."""
         self.replication: Summary | None = None
@@ -101,9 +105,18 @@ class CollectionState:
         return self.audience.end_listeners.add(callback)
 
     def index(self, terms: Terms) -> None:
-        """Make an index in memory, unless there is one."""
+        """Make an index in memory, unless there is one, and build it now."""
+        with reading(self):
+            self.rows.view.index(terms).catch_up()
+
+    def declare_index(self, terms: Terms) -> None:
+        """The same, but build it in the background."""
         with reading(self):
             self.rows.view.index(terms)
+        self._index_soon()
+
+    def _index_soon(self) -> None:
+        self.indexer.wake()
 
     async def status_published(self) -> None:
         """Wait until an event has changed its status, or what it can serve."""

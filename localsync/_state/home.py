@@ -25,6 +25,11 @@ class Home:
         """Whether the caller is running on this loop."""
         return self._loop is not None and asyncio._get_running_loop() is self._loop
 
+    @property
+    def is_forked(self) -> bool:
+        """Whether this is a child process, which may not use it."""
+        return self._forks is not None and self._forks.forked
+
     def check_process(self) -> None:
         if self._forks is not None and self._forks.forked:
             raise self._forks.refusal()

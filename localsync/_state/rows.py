@@ -28,10 +28,11 @@ class CollectionRows:
         closure: Closure,
         audience: Audience,
         publisher: Publisher,
+        on_index_behind: Callable[[], object],
         *,
         on_demand: bool,
     ) -> None:
-        self.view = Table(codec)
+        self.view = Table(codec, on_index_behind)
         self.cache = Cache(on_demand=on_demand)
         self.overlay = Overlay()
         self.mask = Mask(self.cache, closure)

@@ -65,7 +65,7 @@ class SqliteBackend:
             self.stores.declare_indexes(state.name, indexes)
         else:
             for terms in indexes:
-                state.index(terms)
+                state.declare_index(terms)
 
     # What collections ask of it
 
