@@ -124,6 +124,8 @@ class Collection(Queryable[T], Mapping[Any, T]):
             WrongContextError: It was awaited in another event loop, or in a forked child.
         """
         await preload(self._state, self._engine.backend)
+        await self._state.indexer.wait()
+        self._state.check_open()
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -277,7 +279,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             InvalidRowError: The stored row is damaged, or fails the schema.
             ConnectionClosedError: The connection is closed. `preload`'s other errors apply too.
         """
-        await self.preload()
+        await preload(self._state, self._engine.backend)
         try:
             key = self._codec.check_key(key)
         except InvalidRowError:
@@ -295,7 +297,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             InvalidRowError: A stored row is damaged, or fails the schema.
             ConnectionClosedError: The connection is closed. `preload`'s other errors apply too.
         """
-        await self.preload()
+        await preload(self._state, self._engine.backend)
         records = await self._engine.backend.export(self._state)
         rows = []
         for key in sorted(records, key=sort_key):

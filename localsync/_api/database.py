@@ -304,6 +304,8 @@ class Database:
             StorageError: The file could not be read.
         """
         await self._backend.refresh(Needs())
+        for state in list(self._engine.collections.values()):
+            await state.indexer.wait()
         await until_queries_are_current(self._engine.collections.values())
 
     async def flush(self) -> None:

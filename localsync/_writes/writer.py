@@ -10,6 +10,7 @@ from typing import Any
 from localsync._errors import ConflictError
 from localsync._operations import rows as operations
 from localsync._operations.store import Operation, Outcome
+from localsync._query.indexes import AT_ONCE
 from localsync._state.backend import Backend
 from localsync._state.closure import Closure
 from localsync._state.collection import CollectionState, until_queries_are_current
@@ -169,6 +170,10 @@ class Writer:
                     yield from write.progress(self._home.loop)
                 if not write.is_settled():
                     yield from self._until_settled([write]).__await__()
+            for state, touch in write.prediction.touches.items():
+                # A small write leaves no index behind, and does not wait for what others left.
+                if len(touch.writes) > AT_ONCE or write.replacement:
+                    yield from state.indexer.wait().__await__()
             for state in write.prediction.touches:
                 if state.audience.lagging:
                     self._home.check()
