@@ -63,6 +63,8 @@ NO_STEPS = {
     collection.CollectionState.why_unreadable,
     collection.CollectionState.on_end,
     collection.CollectionState.index,
+    collection.CollectionState.declare_index,
+    collection.CollectionState._index_soon,
     collection.reading,
     collection.until_queries_are_current,
     rows.CollectionRows.__init__,
