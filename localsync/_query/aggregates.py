@@ -1,6 +1,7 @@
 """Aggregates that take values in and give them back, exactly, so that they never drift."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import timedelta
@@ -12,7 +13,7 @@ from sortedcontainers import SortedDict
 
 from localsync._query.arithmetic import divide, multiply
 from localsync._values.decimals import SUMS
-from localsync._values.order import sort_key
+from localsync._values.order import SortKey, sort_key
 from localsync._values.spelling import spell
 
 _SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
@@ -165,8 +166,7 @@ class Extreme:
         else:
             counted = ((value, 1) for value in values)
         for value, times in counted:
-            spelling = "" if type(value) in _PLAIN else spell(value)
-            key = (*sort_key(value), spelling)
+            key = (*sort_key(value), _spelling(value))
             _, count = self._values.get(key, (None, 0))
             count += sign * times
             if count:
@@ -186,10 +186,87 @@ class Extreme:
         return value
 
 
+class Label:
+    """The value that a group shows, where its rows have equal ones, such as 1, 1.0 and True.
+
+    It is the one that `Extreme` would choose of them.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[str, tuple[Any, int]] = {}
+        """By its spelling, each value and how many times it is there."""
+
+    def change(self, values: list[Any], sign: int) -> None:
+        if _PLAIN.issuperset(map(type, values)):
+            self._count("", values[0], sign * len(values))
+            return
+        for value in values:
+            self._count(_spelling(value), value, sign)
+
+    def result(self) -> Any:
+        value, _ = self._values[min(self._values)]
+        return value
+
+    def _count(self, spelling: str, value: Any, times: int) -> None:
+        _, count = self._values.get(spelling, (None, 0))
+        if count + times:
+            self._values[spelling] = value, count + times
+        else:
+            del self._values[spelling]
+
+
+class Collect:
+    """The values in their rows' key order. Each comes in a pair, after the sort key of that key."""
+
+    def __init__(self) -> None:
+        self._keys: list[SortKey] = []
+        self._values: list[Any] = []
+        """Results share it, so it is replaced and never changed."""
+        self._waiting: dict[SortKey, Any] = {}
+        """The changes since the last result. None stands for a value that has left."""
+
+    def change(self, values: list[Any], sign: int) -> None:
+        if sign > 0:
+            self._waiting.update(values)
+        else:
+            self._waiting.update((key, None) for key, _ in values)
+
+    def result(self) -> Any:
+        if self._waiting:
+            self._merge(self._waiting)
+            self._waiting = {}
+        return self._values
+
+    def _merge(self, changes: dict[SortKey, Any]) -> None:
+        """What lies between two changes is copied whole, with no comparisons."""
+        old_keys, old_values = self._keys, self._values
+        keys: list[SortKey] = []
+        values: list[Any] = []
+        start = 0
+        for key in sorted(changes):
+            if start < len(old_keys):
+                place = bisect_left(old_keys, key, start)
+                keys += old_keys[start:place]
+                values += old_values[start:place]
+                is_replaced = place < len(old_keys) and old_keys[place] == key
+                start = place + 1 if is_replaced else place
+            if changes[key] is not None:
+                keys.append(key)
+                values.append(changes[key])
+        keys += old_keys[start:]
+        values += old_values[start:]
+        self._keys, self._values = keys, values
+
+
+def _spelling(value: Any) -> str:
+    return "" if type(value) in _PLAIN else spell(value)
+
+
 AGGREGATORS: dict[str, Callable[[], Aggregate]] = {
     "count": Count,
     "sum": Sum,
     "avg": Average,
     "min": Extreme,
     "max": partial(Extreme, last=True),
+    "collect": Collect,
 }

@@ -47,7 +47,7 @@ class Expr:
       comparison in parentheses, since `&` and `|` bind more tightly.
     - Tests: `is_null`, `is_missing`, `is_in`, `contains`, `startswith`, `like`, `ilike`.
     - Functions: `lower`, `upper`, `length`, `coalesce`.
-    - For `order_by`: `asc`, `desc`. For `agg`: `count`, `sum`, `avg`, `min`, `max`.
+    - For `order_by`: `asc`, `desc`. For `agg`: `count`, `sum`, `avg`, `min`, `max`, `collect`.
 
     Null is `None` or a missing field, and acts as in SQL; `== None` means `is_null()`. Evaluating
     never raises: where Python would, the value is null. `Decimal` operators use 28 digits, rounded
@@ -350,6 +350,22 @@ class Expr:
         @property
         def max(self) -> _Plain:
             """`max()`: for `agg`, the last value in the sort order, skipping nulls; else null."""
+
+        @property
+        def collect(self) -> _Plain:
+            """`collect()`: for `agg`, a list of the values, skipping nulls.
+
+            `F.collect()` gives the rows themselves. The list is in the order of its rows' keys,
+            whatever `order_by` came before.
+
+            Returns:
+                An aggregate, which is an empty list if there are no values.
+
+            Example:
+                ```python
+                todos.group_by(project=F.project).agg(texts=F.text.collect(), todos=F.collect())
+                ```
+            """
 
     else:
 

@@ -20,7 +20,7 @@ from localsync._values.textual import HIDDEN
 
 Evaluate: TypeAlias = Callable[[Row], Any]
 
-AGGREGATES = frozenset({"count", "sum", "avg", "min", "max"})
+AGGREGATES = frozenset({"count", "sum", "avg", "min", "max", "collect"})
 _LOGIC = frozenset({"&", "|"})
 _INFIX = frozenset({"==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "&", "|"})
 _LONGEST_TEXT = 500
