@@ -90,6 +90,8 @@ def bare(value: Any) -> Any:
         return plain(hand_out(value))  # queries see these as text, and so a secret uncovered
     if isinstance(value, dict):
         return {k: v if type(v) in _IMMUTABLE else bare(v) for k, v in value.items()}
+    if type(value) is list:  # `collect` puts rows in one
+        return [v if type(v) in _IMMUTABLE else bare(v) for v in value]
     return copy.deepcopy(value)
 
 
