@@ -9,8 +9,9 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 from localsync._api.live import Live
 from localsync._api.write import Write
 from localsync._live.live import LiveQuery
+from localsync._live.memory import rows_in_order
 from localsync._live.origins import Origin
-from localsync._live.running import RunningQuery
+from localsync._live.running import RunningQuery, is_typed
 from localsync._operations import rows as operations
 from localsync._operations.store import Operation
 from localsync._query import doubts
@@ -21,9 +22,7 @@ from localsync._query.ranks import Term
 from localsync._query.results import (
     hand_out_all,
     hand_out_by_slices,
-    in_order,
     in_order_by_slices,
-    keys_in_order,
 )
 from localsync._query.sources import Plan
 from localsync._values.drafts import Edit
@@ -235,8 +234,8 @@ class Queryable(Generic[T]):
             NotReadyError: A collection is not loaded, or is on-demand; `Query.fetch` works then.
             InvalidRowError: The result holds a damaged row.
         """
-        running = self._run_from_memory()
-        return hand_out_all(in_order(running.items), typed=running.typed)
+        rows = list(rows_in_order(self._pipeline).values())
+        return hand_out_all(rows, typed=is_typed(self._pipeline))
 
     def first(self) -> T | None:
         """Read the first row from memory, as `limit(1).all()` would.
@@ -263,7 +262,9 @@ class Queryable(Generic[T]):
         if self._pipeline.has_every_row:
             [total] = Query[dict[str, int]](self._pipeline.aggregate({}, {"n": count()})).all()
             return total["n"]
-        return len(self._run_from_memory().items)
+        running = RunningQuery(self._pipeline)
+        running.run_from_memory()
+        return len(running.items)
 
     @asynccontextmanager
     async def live(self) -> AsyncIterator[Live[T]]:
@@ -335,11 +336,6 @@ class Queryable(Generic[T]):
         with closing(RunningQuery(self._pipeline)) as running:
             await running.load(explain=True)
         return running.plan()
-
-    def _run_from_memory(self) -> RunningQuery:
-        running = RunningQuery(self._pipeline)
-        running.run_from_memory()
-        return running
 
 
 class Query(Queryable[T]):
@@ -464,7 +460,7 @@ class Query(Queryable[T]):
         return origin
 
     def _keys(self) -> list[Key]:
-        return keys_in_order(self._run_from_memory().items)
+        return list(rows_in_order(self._pipeline))
 
     def _write(self, operation: Operation) -> Write[list[T]]:
         state, _, writer = self._origin

@@ -28,6 +28,11 @@ class Observer(Protocol):
     def end(self, error: Exception | None) -> None: ...
 
 
+def is_typed(pipeline: Pipeline) -> bool:
+    """Whether making its rows may run the user's code, in a schema."""
+    return any(origin.state.codec.schema is not None for origin in pipeline.origins)
+
+
 class RunningQuery:
     """It runs once, by `run_from_memory` or by `load`."""
 
@@ -37,7 +42,7 @@ class RunningQuery:
         self._pipeline = pipeline
         self._origins: list[Origin] = pipeline.origins
         self.states = [origin.state for origin in self._origins]
-        self.typed = any(state.codec.schema is not None for state in self.states)
+        self.typed = is_typed(pipeline)
         self._observer = observer
         self._stage: Literal["loading", "started", "closed"] = "loading"
         self._lag: asyncio.Future[None] | None = None

@@ -1,6 +1,6 @@
 """Chooses how to read a table in memory: by key, through which indexes, and whether in order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -45,12 +45,9 @@ def plan(table: Table, head: Head, want: int | None) -> Access:
     """A way to every match. `want` is how many are needed from the start of the order."""
     walks = []
     if want is not None or head.after is not None:
-        for index in list(table.indexes.values()):  # another thread may add one
-            walk, tests_used = _walk(table, index, head)
-            if walk is None:
-                continue
-            if walk.is_exact and tests_used == len(conjuncts(head.narrowing)):
-                return Access(_name(table, index), walk=walk)  # it reads no row in vain
+        for walk, is_direct in _walks(table, head):
+            if is_direct:
+                return Access(_name(table, walk.section.index), walk=walk)
             walks.append((walk.section.count(walk.low, walk.high), -len(walk.levels), walk))
 
     finding = _find(table, head.narrowing)
@@ -67,6 +64,11 @@ def plan(table: Table, head: Head, want: int | None) -> Access:
     names = dict.fromkeys(found.index for found in finding)
     keys = dict.fromkeys(chain.from_iterable(found.keys for found in finding))
     return Access(", ".join(names) or None, keys)
+
+
+def direct_walk(table: Table, head: Head) -> Walk | None:
+    """One that no other way could beat, as it is in order and uses all that the filter tells."""
+    return next((walk for walk, is_direct in _walks(table, head) if is_direct), None)
 
 
 def estimate(table: Table, head: Head) -> int:
@@ -195,17 +197,20 @@ def _bounds(tests: Sequence[Test], signature: str | None) -> tuple[Edge, Edge, l
 # Walking in order
 
 
-def _walk(table: Table, index: OrderedIndex, head: Head) -> tuple[Walk | None, int]:
-    """The index in the query's order, if it has that; and how many tests all its rows pass."""
-    signatures = _signatures(table, index)
+def _walks(table: Table, head: Head) -> Iterator[tuple[Walk, bool]]:
+    """Each index that has the query's order, and whether its walk is direct."""
+    tests = head.tests
     first = head.terms[0].node.signature if head.terms else None
-    section, pinned = _section(index, signatures, head.tests, most=_MOST_MERGED, until=first)
-    levels = _levels(table, head, signatures[pinned:])
-    if not levels or len(section.starts) > _MOST_MERGED:
-        return None, 0
-    low, high, bounding = _bounds(head.tests, signatures[pinned])
-    exact_bounds = sum(isinstance(test, Span) or len(test.values) == 1 for test in bounding)
-    return Walk(section, levels, low, high), pinned + exact_bounds
+    for index in list(table.indexes.values()):  # another thread may add one
+        signatures = _signatures(table, index)
+        section, pinned = _section(index, signatures, tests, most=_MOST_MERGED, until=first)
+        levels = _levels(table, head, signatures[pinned:])
+        if not levels or len(section.starts) > _MOST_MERGED:
+            continue
+        low, high, bounding = _bounds(tests, signatures[pinned])
+        used = pinned + sum(isinstance(test, Span) or len(test.values) == 1 for test in bounding)
+        walk = Walk(section, levels, low, high)
+        yield walk, walk.is_exact and used == len(conjuncts(head.narrowing))
 
 
 def _levels(table: Table, head: Head, signatures: Sequence[str | None]) -> list[Level]:

@@ -115,14 +115,16 @@ def _stretches(
 ) -> list[tuple[Edge, Edge]]:
     """What is left to read of a level, as far as the first `depth` items of a cursor tell.
 
-    Nulls are first in an index, but a term puts them at either end, so they are read apart.
+    Nulls are lowest in an index. Where a term puts them at the other end, they are read apart.
     """
     nulls = (low, min(high, _END_OF_NULLS))
     others = (max(low, _END_OF_NULLS), high)
     stretches = [nulls, others] if level.nulls_first else [others, nulls]
+    if level.goes_with(level):
+        stretches = [(low, high)]
+    elif cursor and (cursor[0] is None) != level.nulls_first:
+        del stretches[0]  # it has been read to its end
     if cursor:
-        if (cursor[0] is None) != level.nulls_first:  # the first stretch has been read to its end
-            del stretches[0]
         tie = tuple(chain.from_iterable(map(sort_key, cursor[:depth])))
         is_past_the_tie = len(cursor) <= depth
         start, stop = stretches[0]

@@ -1,0 +1,50 @@
+"""Running a query with no await, in any thread or inside a transaction."""
+
+from itertools import chain, islice
+
+from localsync._live.running import RunningQuery
+from localsync._query import planner
+from localsync._query.nodes import Row
+from localsync._query.pipeline import Pipeline
+from localsync._query.results import keys_in_order
+from localsync._state.collection import reading
+from localsync._values.keys import Key
+from localsync._writes.reading import scan
+
+
+def rows_in_order(pipeline: Pipeline) -> dict[Key, Row]:
+    """They are shared, and must not be changed."""
+    page = _page_from_an_index(pipeline)
+    if page is not None:
+        return page
+    running = RunningQuery(pipeline)
+    running.run_from_memory()
+    items = running.items
+    return {key: items[key][0] for key in keys_in_order(items)}
+
+
+def _page_from_an_index(pipeline: Pipeline) -> dict[Key, Row] | None:
+    """The result, if it is just a stretch of an index that has it in order.
+
+    A queue reads that for each claim, under the write lock, and making running steps for one row
+    would take several times as long as finding it.
+    """
+    state, flow = pipeline.origin.state, pipeline.flow
+    if flow.sides or state.on_demand:
+        return None
+    head, steps = flow.split
+    if head.need is None or len(steps) != 1:
+        return None
+    _, start, stop = steps[0]
+    with reading(state):
+        table = scan(state)
+        walk = planner.direct_walk(table, head)
+        if walk is None:
+            return None
+        records, data = table.records, table.codec.data
+        keys = chain.from_iterable(walk.runs(head.after or ()))
+        rows = ((key, data(key, records[key])) for key in keys)
+        if head.where is not None:
+            test = head.where.evaluate
+            rows = (pair for pair in rows if test(pair[1]))
+        return dict(islice(rows, min(start, len(records)), min(stop, len(records))))
