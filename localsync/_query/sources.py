@@ -99,6 +99,8 @@ class TableSource:
             self._leave = None
 
     def hear(self, records: Mapping[Key, Record | None]) -> None:
+        if not self._has_begun:
+            return  # with no frontier yet, the prefix would take rows from anywhere in the order
         prefix = self.prefix
         prefix.update(records, self._head.matches(self.table.codec, records))
         if prefix.is_long() and self.ready:
