@@ -54,11 +54,11 @@ class TableSource:
         head: Head,
         lookup: Lookup | None,
         settle: Callable[[], None],
-        provide: Callable[[Head], object] | None = None,
+        provide: Callable[[Head], Iterable[Key]] | None = None,
     ) -> None:
         """`settle` is called when it has heard changes, and every other source has heard its.
 
-        `provide` is for a table that has only some rows. It is called before a head's are read.
+        `provide` is for a table that has only some rows. It gives the keys to look at for a head.
         """
         self.table = table
         self._head = head
@@ -120,10 +120,11 @@ class TableSource:
             return
         if self._lookup is not None:
             head = self._lookup.take_unread(head, rows)
-        if self._provide is not None:
-            self._provide(head)
         self._has_begun = True
-        access = planner.plan(table, head, self._want)
+        if self._provide is None:
+            access = planner.plan(table, head, self._want)
+        else:
+            access = planner.Access(None, self._provide(head))
         self._index = access.index
         if access.walk is not None and self._want is not None:
             self._read_in_order(access.walk, self._want, rows)
