@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from localsync._state.collection import CollectionState
+from localsync._state.extents import Extent
 from localsync._state.overlay import TOP
 from localsync._values.keys import Key
 from localsync._values.records import Record
@@ -14,13 +15,27 @@ from localsync._values.records import Record
 
 @dataclass(slots=True)
 class Needs:
-    """What memory lacks: some rows of some collections, and others whole."""
+    """What memory lacks: some rows of some collections, others whole, and what queries ask."""
 
     keys: dict[CollectionState, Collection[Key]] = field(default_factory=dict)
     whole: set[CollectionState] = field(default_factory=set)
+    extents: dict[Extent, CollectionState] = field(default_factory=dict)
+    counts: set[CollectionState] = field(default_factory=set)
 
     def __bool__(self) -> bool:
-        return bool(self.keys or self.whole)
+        return bool(self.keys or self.whole or self.extents or self.counts)
+
+    @property
+    def states(self) -> set[CollectionState]:
+        return {*self.keys, *self.whole, *self.extents.values(), *self.counts}
+
+    def add_awaited(self, state: CollectionState, extents: Iterable[Extent]) -> None:
+        self.extents |= {extent: state for extent in extents if extent.is_awaited}
+
+    def add_count(self, state: CollectionState) -> None:
+        extents = state.rows.cache.extents
+        if extents.count is None and extents.count_holders:
+            self.counts.add(state)
 
     def add_unknown(self, state: CollectionState, keys: Collection[Key]) -> None:
         cache = state.rows.cache
@@ -35,6 +50,10 @@ class Needs:
         needs = Needs(whole={state for state in self.whole if not state.rows.cache.complete})
         for state, keys in self.keys.items():
             needs.add_unknown(state, keys)
+        for extent, state in self.extents.items():
+            needs.add_awaited(state, [extent])
+        for state in self.counts:
+            needs.add_count(state)
         return needs
 
 

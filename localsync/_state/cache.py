@@ -7,6 +7,7 @@ and an on-demand one keeps only those that something *holds*.
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from localsync._state.extents import Extents
 from localsync._state.overlay import Changes, new_mark
 from localsync._values.keys import Key
 from localsync._values.records import Record
@@ -19,7 +20,10 @@ class Cache:
         """Unless it is `complete`, None marks a key that is known to have no row."""
         self.complete = False
         self.mark = new_mark()
-        """It changes whenever the rows do, or what is known of them."""
+        """It changes whenever the rows do."""
+        self.lessons = 0
+        """How often it has gained rows that did not change, which may prove a guess wrong."""
+        self.extents = Extents(self)
         self.resets = 0
         self._holds: Counter[Key] = Counter()
         self._loose: set[Key] = set()
@@ -40,16 +44,22 @@ class Cache:
     def store(self, changes: Changes, mark: int | None = None) -> None:
         """Take in rows that changed. `mark` is for a change that pending writes were expecting."""
         self._record_in_journals(changes)
-        self.add(changes, mark)
+        if self._on_demand:
+            self.extents.hear(changes)
+        self._put(changes)
+        self.mark = new_mark() if mark is None else mark
 
-    def add(self, rows: Changes, mark: int | None = None) -> None:
-        """Take in rows, whether or not they changed."""
+    def add(self, rows: Changes) -> None:
+        """Take in rows that did not change."""
+        self._put(rows)
+        self.lessons += 1
+
+    def _put(self, rows: Changes) -> None:
         self.records.update(rows)
         if self.complete and not all(rows.values()):
             self._drop_absent(rows)
         if self._on_demand:
             self._loose.update(rows)
-        self.mark = new_mark() if mark is None else mark
 
     def mark_complete(self) -> None:
         """Every key that it lacks has no row."""
@@ -60,6 +70,7 @@ class Cache:
     def skip(self, keys: Collection[Key]) -> None:
         """These rows changed, and were not read because no one wanted them."""
         self._record_in_journals(keys)
+        self.extents.hear(dict.fromkeys(keys))
         for key in keys:
             self.records.pop(key, None)
             if key in self._holds:
@@ -68,6 +79,7 @@ class Cache:
 
     def reset(self) -> None:
         """Any row may have changed."""
+        self.extents.reset()
         self.records = {}
         self.complete = False
         self._missed = set(self._holds)

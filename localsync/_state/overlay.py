@@ -37,6 +37,8 @@ class Layer(Protocol):
     writes: dict[Key, Record | None]
     scanned: bool
     """Whether it read the collection as a whole, and so depends on every row."""
+    blind: bool
+    """Whether it lacked rows, and so has yet to write what it will."""
 
 
 class _Stacks(dict[Key, list[Layer]]):
@@ -148,6 +150,15 @@ class Overlay:
             if layer.writes:
                 mark ^= layer.mark
         return mark
+
+    def overwritten_before(self, order: int) -> dict[Key, Record | None]:
+        """The committed rows that the layers below this order write, as those read them."""
+        lowest = ((key, stack[0]) for key, stack in self._writers.items())
+        return {key: layer.reads[key] for key, layer in lowest if layer.order < order}
+
+    def has_blind_before(self, order: int) -> bool:
+        below = range(bisect_left(self._layers, order, key=_order))
+        return any(self._layers[position].blind for position in reversed(below))
 
     def last_before(self, order: int) -> Layer | None:
         return _last_before(self._layers, order)

@@ -6,12 +6,13 @@ store, and the connection can tell whether it has all the rows that it wants by 
 """
 
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 
 from localsync._query.head import Head
 from localsync._storage import tables
+from localsync._storage.finding import Found, Sought, find
 from localsync._storage.history import origin_of
 from localsync._storage.layout import Catalog, Logged, read_catalog
 from localsync._storage.log import Tail, read_tail
@@ -19,7 +20,7 @@ from localsync._storage.prefilter import Prefilter
 from localsync._storage.quoting import quote
 from localsync._storage.replicated import summary
 from localsync._storage.replicated.summary import Summary
-from localsync._storage.stores import exists, has_table
+from localsync._storage.stores import count, exists, has_table
 from localsync._values.keys import Key, from_column, to_column
 from localsync._values.records import Record, RowCodec
 
@@ -35,11 +36,16 @@ class Interest(msgspec.Struct, frozen=True):
     """Only the rows that may match one of these; or with None, all."""
     codec: RowCodec | None = None
     """How those queries see the rows."""
+    counts: bool = False
+    """Whether it wants the number of rows with any news of the store."""
 
     def covers(self, other: "Interest") -> bool:
         if self.queries is None:
             return True
         return other.queries is not None and other.queries <= self.queries
+
+
+_NO_COUNT = Interest(eager=True)
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -51,6 +57,9 @@ class Request(msgspec.Struct, frozen=True):
     whole: Collection[str]
     summary: Summary | None = None
     """As of the cursor, if the file was replicated then."""
+    searches: Sequence[Sought] = ()
+    counts: Collection[str] = ()
+    """Stores to count, whether or not they changed."""
 
 
 class StoreNews(msgspec.Struct):
@@ -61,6 +70,7 @@ class StoreNews(msgspec.Struct):
     rows: dict[Key, Record | None] = {}
     """Those that were asked for, or changed and were wanted, as they are in the snapshot."""
     whole: dict[Key, Record] | None = None
+    count: int | None = None
 
 
 class News(msgspec.Struct):
@@ -72,6 +82,8 @@ class News(msgspec.Struct):
     """Given when the list of stores may have changed."""
     summary: Summary | None = None
     """As of the snapshot, if the file is replicated."""
+    found: Sequence[Found] = ()
+    """For each of the request's searches."""
 
 
 def read_news(
@@ -89,11 +101,23 @@ def read_news(
             news.summary = summary.read_if_any(sql, origin_of(tail.head))
         elif request.summary is not None:
             news.summary = summary.read(sql, origin_of(tail.head))
-    for name in (*request.keys, *request.whole):
+    for name in (*request.keys, *request.whole, *request.counts):
         news.stores.setdefault(name, StoreNews())
     for name, store in news.stores.items():
         _add_rows(sql, request, name, store, compared.get(name, ()) if compared else ())
+        if request.interests.get(name, _NO_COUNT).counts:
+            store.count = count(sql, name) if exists(sql, name) else 0
+    if request.searches:
+        news.found = [find(sql, sought, _indexes(sought, news)) for sought in request.searches]
     return news
+
+
+def _indexes(sought: Sought, news: News) -> Collection[str]:
+    """Those that the snapshot has. A declared one may be yet to be made."""
+    if news.catalog is None:
+        return sought.indexes
+    store = news.catalog.get(sought.codec.store)
+    return () if store is None else store.indexes
 
 
 def _add_changes(sql: sqlite3.Connection, news: News, tail: Tail) -> None:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
+from localsync._state.extents import Extent
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
 from localsync._writes.pending import PendingWrite
 from localsync._writes.touch import Touch
+
+_MOST_SEARCHES = 32  # for one batch, as they run under the write lock
 
 
 @dataclass(slots=True)
@@ -23,6 +26,13 @@ class Effect:
     writes: dict[Key, Record | None] = field(default_factory=dict)
     scanned: bool = False
     wanted_whole: bool = False
+    wanted_count: bool = False
+
+    @property
+    def growth(self) -> int:
+        """The rows that it adds, less those that it removes."""
+        reads = self.reads
+        return sum((new is not None) - (reads[key] is not None) for key, new in self.writes.items())
 
 
 class Batch:
@@ -31,6 +41,11 @@ class Batch:
         self.effects: dict[CollectionState, Effect] = {}
         self.lacks_rows = False
         """Whether it cannot be stored as it is, and only asks for what it `needs`."""
+        self._extents: dict[Extent, CollectionState] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._extents) >= _MOST_SEARCHES
 
     def fingerprint(self, state: CollectionState) -> int:
         """Of what lies beneath the next write to be added."""
@@ -51,9 +66,11 @@ class Batch:
             else:
                 self._merge_reads(effect, touch)
             effect.layers.append(touch)
-            if touch.scanned:
-                effect.scanned = True
-                effect.wanted_whole |= prediction.blind
+            effect.scanned |= touch.scanned
+            if prediction.blind:
+                effect.wanted_whole |= touch.wants_whole
+                effect.wanted_count |= touch.counted
+                self._extents |= dict.fromkeys(touch.asked, state)
             if touch.writes:
                 effect.writes.update(touch.writes)
                 effect.fingerprint ^= touch.mark
@@ -74,6 +91,10 @@ class Batch:
                 needs.whole.add(state)
             else:
                 needs.add_unknown(state, effect.reads)
+            if effect.wanted_count:
+                needs.add_count(state)
+        for extent, state in self._extents.items():
+            needs.add_awaited(state, [extent])
         return needs
 
     def _merge_reads(self, effect: Effect, touch: Touch) -> None:

@@ -24,6 +24,7 @@ from localsync._state.publisher import Publisher
 from localsync._storage.replicated.outbox import Ticket
 from localsync._values.keys import Key
 from localsync._values.records import Record
+from localsync._writes.inquiry import Inquiry
 from localsync._writes.prediction import Prediction, Work
 from localsync._writes.review import Review
 
@@ -58,6 +59,8 @@ class PendingWrite:
     """Its latest run."""
     ticket: Ticket | None = None
     """Once it is stored, if it wrote to a replicated store."""
+    inquiry: Inquiry | None = None
+    """Once it has queried an on-demand collection."""
 
     def __init__(
         self,
@@ -151,6 +154,8 @@ class PendingWrite:
         held, self._held = self._held, ()
         for state, keys in held:
             state.rows.release(keys)
+        if self.inquiry is not None:
+            self.inquiry.release()
 
     def progress(self, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
         """A future for the next time that it is decided or settled."""

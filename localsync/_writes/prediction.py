@@ -21,6 +21,10 @@ Work: TypeAlias = Callable[..., Outcome]
 """All that a write does: an `Operation` on its collection, or a transaction, with no argument."""
 
 
+class Blinded(BaseException):
+    """Ends a run whose query cannot be answered yet. No `except Exception` should go on without."""
+
+
 class Prediction:
     __slots__ = (
         "_is_transaction",
@@ -30,6 +34,8 @@ class Prediction:
         "inner",
         "journal",
         "outcome",
+        "queries_answered",
+        "queries_missed",
         "run_number",
         "touches",
     )
@@ -40,6 +46,8 @@ class Prediction:
         self.touches: dict[CollectionState, Touch] = {}
         self.journal = NO_JOURNAL
         self.blind = False
+        self.queries_answered = self.queries_missed = 0
+        """Of on-demand collections."""
         self.outcome: Outcome = no_result
         self.error: BaseException | None = None
         self.inner: list[tuple[object, Outcome] | None] = []
@@ -51,6 +59,8 @@ class Prediction:
         self._is_transaction = owner is None
         try:
             self.outcome = work() if owner is None else work(self.touch(owner))
+        except Blinded:
+            pass
         except BaseException as error:
             self.error = error
         for touch in self.touches.values():
@@ -60,6 +70,8 @@ class Prediction:
             self.blind |= touch.blind
         if self.blind or self.error is not None:
             self._discard_writes()
+            for touch in self.touches.values():
+                touch.blind = self.blind
 
     def touch(self, state: CollectionState) -> Touch:
         touch = self.touches.get(state)
@@ -172,10 +184,13 @@ class Prediction:
         """What it read, and memory lacks."""
         needs = Needs()
         for state, touch in self.touches.items():
-            if self.blind and touch.scanned and not state.rows.cache.complete:
+            if self.blind and touch.wants_whole and not state.rows.cache.complete:
                 needs.whole.add(state)
-            else:
-                needs.add_unknown(state, touch.reads)
+                continue
+            needs.add_unknown(state, touch.reads)
+            needs.add_awaited(state, touch.asked)
+            if self.blind and touch.counted:
+                needs.add_count(state)
         return needs
 
     def _discard_writes(self) -> None:

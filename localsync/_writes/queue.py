@@ -168,6 +168,8 @@ class WriteQueue:
                 rebase.rerun(write, vet=True)
             write.move("send")
             batch.add(write)
+            if batch.is_full:
+                break
         others_are_pending = len(self._by_order) > len(batch.writes)
         store(batch)
         # Only now, as storage may have been holding its lock for the batch.
@@ -189,7 +191,11 @@ class WriteQueue:
                 for layer in effect.layers:
                     state.rows.lift(layer)
             else:
+                extents = state.rows.cache.extents
+                count = extents.count
                 state.rows.commit(effect.layers, effect.writes)
+                if count is not None:
+                    extents.note_count(count + effect.growth)
         for write in batch.writes:
             self._conclude(write)
 

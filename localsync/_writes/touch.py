@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from localsync._query.table import Table
+from localsync._state.extents import Extent
 from localsync._state.overlay import Changes, new_mark
 from localsync._state.rows import CollectionRows
 from localsync._values.journal import Call, Journal, Verb
@@ -17,7 +18,7 @@ from localsync._values.records import Record, same
 from localsync._values.sparing import spared_in_put
 
 # A function that reads a new random key each time would be blind for ever. After this many runs
-# its guesses count, and it commits as soon as they are right.
+# its guesses of rows count, and it commits as soon as they are right. A query is never guessed.
 _BLIND_RUNS = 20
 
 
@@ -28,15 +29,19 @@ class Touch:
         "_base",
         "_journal",
         "_key_fields",
+        "_lessons",
         "_may_be_blind",
         "_rows",
         "_undo",
+        "asked",
         "blind",
+        "counted",
         "fault",
         "mark",
         "order",
         "reads",
         "scanned",
+        "wants_whole",
         "writes",
     )
 
@@ -49,12 +54,17 @@ class Touch:
         self._undo: list[Changes] | None = None
         self._base = rows.fingerprint if run == 0 else None
         """The fingerprint of all that lay beneath it. A rerun pays for that only if it scans."""
+        self._lessons = rows.cache.lessons
         self.order = order
         self.mark = new_mark()
         self.reads: dict[Key, Record | None] = {}
         self.writes: dict[Key, Record | None] = {}
         self.scanned = False
         self.blind = False
+        # What it wanted of a store that memory has only a part of:
+        self.wants_whole = False
+        self.asked: tuple[Extent, ...] = ()
+        self.counted = False
         self.fault: BaseException | None = None
 
     @contextmanager
@@ -83,7 +93,14 @@ class Touch:
         return not self._rows.knows_beneath(self.order, key)
 
     def scan(self) -> Table:
-        """Every row. From here on the view is this run's own, so that queries see its writes."""
+        """Every row."""
+        self.wants_whole = True
+        if not self._rows.cache.complete:
+            self.blind = True
+        return self.take_view()
+
+    def take_view(self) -> Table:
+        """From here on the view is this run's own, so that queries see its writes."""
         rows = self._rows
         if not self.scanned:
             self.scanned = True
@@ -91,8 +108,6 @@ class Touch:
                 rows.wind_to(self.order - 1)
                 self._base = rows.fingerprint
                 rows.try_out(self.writes)
-        if not rows.cache.complete:
-            self.blind = True
         return rows.view
 
     def scan_keys(self) -> Iterable[Key]:
@@ -166,10 +181,11 @@ class Touch:
         codec = rows.view.codec
         if self._key_fields is not codec.key or (codec.is_replicated and self._journal is None):
             return False
-        if self._base == fingerprint:
+        if self._base != fingerprint:
+            if self.scanned:
+                return False
+        elif self._lessons == rows.cache.lessons:
             return True
-        if self.scanned:
-            return False
         for key, seen in self.reads.items():
             if not same(rows.beneath(self.order, key, assumed=seen), seen):
                 return False

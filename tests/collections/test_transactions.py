@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 import localsync
-from localsync import DuplicateKeyError, F, NotReadyError, StorageError
-from tests.gates import HeldHandler, Witness, answered, outcome, table
+from localsync import DuplicateKeyError, F, StorageError
+from tests.gates import HeldHandler, Witness, answered, table
 
 
 async def test_a_transaction_sees_its_writes_and_listeners_run_after_it(db):
@@ -112,12 +112,10 @@ async def test_news_that_arrives_while_a_write_waits_makes_it_run_again(behind):
     assert counts[1]["n"] == 11
 
 
-async def test_a_transaction_can_query_a_collection_that_is_not_loaded_but_not_an_on_demand_one(db):
+async def test_a_transaction_can_query_a_collection_that_is_not_loaded(db, mode):
     async with localsync.connect("app") as other:
         await other.collection("todos").put_many([{"id": 1}, {"id": 2}])
-    assert await db.transaction(db.collection("todos").count) == 2
-    error = await outcome(db.transaction(db.collection("large", mode="on-demand").count))
-    assert isinstance(error, NotReadyError)
+    assert await db.transaction(db.collection("todos", mode=mode).count) == 2
 
 
 async def test_a_transaction_can_clear_two_on_demand_stores(behind):

@@ -86,13 +86,14 @@ class BusyWorld:
     def update(self, rows, key, mark=None):
         self._write(rows, lambda mark: rows.update(key, {mark: 1}, default={"n": key}), mark)
 
-    def update_first(self, rows):
+    def update_first(self, rows, handler=None):
         """In a transaction that depends on the whole store."""
 
         def update(mark):
             rows.update(rows.order_by(F.n).first()["id"], {mark: 1})
 
-        self._write(rows, lambda mark: self.db.transaction(lambda: update(mark)))
+        self._write(rows, lambda mark: self.db.transaction(lambda: update(mark), on_write=handler))
+        return handler
 
     def update_with_handler(self, rows, key, *, early=False):
         handler = HeldHandler(early=early)

@@ -20,17 +20,17 @@ from localsync._backends.sqlite import (
 )
 from localsync._live.running import RunningQuery
 from localsync._query.table import Table
-from localsync._state import cache, changes, collection, overlay, publisher, rows
-from localsync._storage import commit, log, news, transaction, upkeep
+from localsync._state import cache, changes, collection, extents, overlay, publisher, rows
+from localsync._storage import commit, finding, log, news, transaction, upkeep
 from localsync._writes import batch, queue, rebase
 from localsync._writes.prediction import Prediction
 from tests import seams
 
 FILES = [
     *(committer, position, ordering, catalog, reads, follower, handles),
-    *(transaction, upkeep, commit, news, log),
+    *(transaction, upkeep, commit, news, finding, log),
     *(queue, batch, rebase),
-    *(publisher, collection, rows, overlay, cache, changes),
+    *(publisher, collection, rows, overlay, cache, extents, changes),
 ]
 
 NO_STEPS = {
@@ -71,10 +71,14 @@ NO_STEPS = {
     rows.CollectionRows.assume_complete,
     overlay.Overlay.__init__,
     cache.Cache.__init__,
+    extents.Extents.__init__,
     # They serve replication, whose own tests put faults in them.
     handles.Handles.carry_out,
     handles.Handles._carry_out,
     transaction.WriteTransaction.carry_out,
+    # They stand in for a schema, which no story has.
+    finding._Unvalidated.__init__,
+    finding._Unvalidated.data,
     # They are the barrier: a fault before one or after it is outside any.
     publisher.Publisher.__enter__,
     publisher.Publisher.__exit__,

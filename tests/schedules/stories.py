@@ -92,6 +92,23 @@ def clear_and_think_better(rows):
     raise Rejected
 
 
+def queries_on_demand(world):
+    """Transactions query and count a store that memory lacks, while its first rows change."""
+    big = world.db.collection("big", mode="on-demand")
+    world.update_first(big)
+    world.attempt(lambda: world.db.transaction(big.query().count))
+    for query in (big.where(F.n < 2), big.where(F.n < 3)):
+        world.attempt(lambda query=query: world.db.transaction(query.all))
+    yield
+    handler = world.update_first(big, handler=HeldHandler())
+    world.update(big, 1)
+    yield
+    world.update(big, 21)
+    handler.end()
+    yield
+    world.update_first(big)
+
+
 def latecomer(world):
     """A collection starts while a commit is under way, whose news then lacks its rows."""
     yield ["foreign commit", "program"]
@@ -159,6 +176,14 @@ STORIES = [
         on_demand,
         [
             edit("big", "theirs1", "true"),
+            edit("big", "theirs2", "true"),
+            edit("big", "theirs3") + edit("a", "theirs3") + LOSE_THE_LOG,
+        ],
+    ),
+    Story(
+        queries_on_demand,
+        [
+            edit("big", "theirs1"),
             edit("big", "theirs2", "true"),
             edit("big", "theirs3") + edit("a", "theirs3") + LOSE_THE_LOG,
         ],

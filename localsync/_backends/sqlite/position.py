@@ -3,20 +3,23 @@
 import asyncio
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from localsync._backends.sqlite.catalog import KnownStores
 from localsync._backends.sqlite.ordering import StoreUpdate, is_commit_overtaken, weigh
 from localsync._backends.sqlite.replicated import KnownReplication
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._storage.commit import Stored
+from localsync._storage.finding import Sought
 from localsync._storage.history import origin_of
 from localsync._storage.news import Interest, News, Request
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
 _EAGER = Interest(eager=True)
-_EVERY_ROW = Interest(eager=False)
 _MOST_FILTERS = 16  # each costs a statement, so beyond this it is cheaper to read every changed row
+_MOST_SPARE_ROWS = 200
 
 
 class Position:
@@ -50,12 +53,15 @@ class Position:
         One that is made `again` asks for every changed row, or queries that kept starting could
         keep it from ever being enough.
         """
+        searches = self._seek(needs) if needs.extents else ()  # first, as it adds interests
         interests = self._interests()
         if again:
-            interests = {name: Interest(interest.eager) for name, interest in interests.items()}
+            interests = {name: replace(each, queries=None) for name, each in interests.items()}
         keys = {state.name: keys for state, keys in needs.keys.items()}
         whole = [state.name for state in needs.whole]
-        return Request(self.cursor, interests, keys, whole, self._replication.summary)
+        counts = [state.name for state in needs.counts]
+        summary = self._replication.summary
+        return Request(self.cursor, interests, keys, whole, summary, searches, counts)
 
     def apply(self, news: News, needs: Needs) -> bool:
         """Inside an event: take in what `ordering` allows. False if it must be asked for again."""
@@ -67,7 +73,9 @@ class Position:
         if update.cursor != self.cursor:
             self._replication.adopt(news.summary)
         for name, store in update.stores.items():
-            _apply_changes(self._collections[name], store)
+            state = self._collections[name]
+            _apply_changes(state, store)
+            state.rows.cache.extents.note_count(news.stores[name].count)
         self._move_to(update.cursor)
         for state, keys in needs.keys.items():
             rows = news.stores[state.name].rows
@@ -79,6 +87,8 @@ class Position:
             # A collection that is loading keeps every change, and an on-demand one does not.
             if not (update.overtaken and state.on_demand):
                 _apply_load(state, news.stores[state.name].whole or {})
+        if needs.extents or needs.counts:
+            _answer_queries(news, needs, overtaken=update.overtaken)
         return True
 
     def pass_own_commit(
@@ -107,6 +117,20 @@ class Position:
                 self._replication.adopt(stored.summary)
         return overtaken
 
+    def _seek(self, needs: Needs) -> list[Sought]:
+        """A search brings rows to spare for those that pending writes hide, or are about to."""
+        searches = []
+        wanted = {extent: extent.rows_wanted for extent in needs.extents}
+        in_all = sum(wanted.values())
+        for extent, state in needs.extents.items():
+            cache = state.rows.cache
+            hidden = in_all - wanted[extent] + len(state.rows.overlay.written)
+            head = cache.extents.seek(extent, spare=1 + min(hidden, _MOST_SPARE_ROWS))
+            stored = self._stores.catalog.get(state.name)
+            indexes = () if stored is None else stored.indexes
+            searches.append(Sought(state.codec, head, indexes, cache.resets))
+        return searches
+
     def _adopt_catalog(self, news: News, next_cursor: int) -> None:
         origin = origin_of(next_cursor)
         if news.catalog is not None and origin_of(news.head) == origin:
@@ -129,11 +153,25 @@ class Position:
 def _interest(state: CollectionState) -> Interest:
     if not state.on_demand:
         return _EAGER
-    audience = state.audience
-    if audience.wants_every_row or len(audience.searches) > _MOST_FILTERS:
-        return _EVERY_ROW
+    audience, extents = state.audience, state.rows.cache.extents
+    counts = bool(extents.count_holders)
+    if audience.wants_every_row or len(audience.searches) + len(extents.following) > _MOST_FILTERS:
+        return Interest(eager=False, counts=counts)
     queries = frozenset(search.head for search in audience.searches)
-    return Interest(eager=False, queries=queries, codec=state.codec)
+    queries |= {extent.head for extent in extents.following}
+    return Interest(eager=False, queries=queries, codec=state.codec, counts=counts)
+
+
+def _answer_queries(news: News, needs: Needs, *, overtaken: bool) -> None:
+    """By the rules of `_state/extents.py`. What is left unanswered is asked for again."""
+    answers = zip(needs.extents.items(), news.request.searches, news.found, strict=True)
+    for (extent, state), sought, found in answers:
+        cache = state.rows.cache
+        if not overtaken or cache.resets == sought.resets:
+            state.rows.learn(cache.extents.fill(extent, sought, found))
+    if not overtaken:
+        for state in needs.counts:
+            state.rows.cache.extents.note_count(news.stores[state.name].count)
 
 
 def _apply_changes(state: CollectionState, update: StoreUpdate) -> None:

@@ -27,7 +27,7 @@ class Reads:
         self, needs: Needs, lane: Lane, then: Callable[[], object] | None = None
     ) -> None:
         """Catch up, bring in what is needed, and call `then` in that same event."""
-        concerned = {*needs.keys, *needs.whole}
+        concerned = needs.states
         with self._holding(needs):
             again = False
             while True:
