@@ -95,22 +95,60 @@ for _ in range(100):
     assert savings[1]["n"] == 300
 
 
-async def test_each_job_is_claimed_by_exactly_one_process(tabs, rows):
-    await rows.put_many({"id": key, "state": "new"} for key in range(150))
+@pytest.mark.parametrize("mode", ["eager", "on-demand"])
+async def test_each_job_is_claimed_by_exactly_one_task_of_one_process(tabs, rows, mode):
+    await rows.put_many({"id": key, "state": "new", "due": key % 7} for key in range(400))
     work = """
-    def claim():
-        if job := rows.where(F.state == "new").first():
+    import time
+
+    new = rows.where(F.state == "new").order_by(F.due)
+
+    def by_the_clock():
+        jobs = new.where(F.due <= time.time()).limit(1).all()
+        for job in jobs:
             rows.update(job["id"], {"state": "running"})
-        return job
+        return jobs
+
+    async def task(claim):
+        while jobs := await claim():
+            claimed.extend(job["id"] for job in jobs)
 
     claimed = []
-    while job := await db.transaction(claim):
-        claimed.append(job["id"])
+    claims = [
+        lambda: db.transaction(by_the_clock),
+        lambda: new.limit(1).update({"state": "running"}),
+        lambda: new.limit(1).update(lambda job: job.update(state="running")),
+        lambda: new.limit(2).delete(),
+    ]
+    await asyncio.gather(*map(task, claims * 5))
     claimed
     """
-    workers = await tabs.start_many(3, OPEN, mode="eager")
+    workers = await tabs.start_many(4, OPEN, mode=mode)
     claims = await asyncio.gather(*(tab.run(work) for tab in workers))
-    assert sorted(key for each in claims for key in each) == list(range(150))
+    assert sorted(key for each in claims for key in each) == list(range(400))
+
+
+async def test_racing_counts_let_in_no_more_rows_than_there_is_room_for(tabs, db, rows):
+    """No two insert one key, so only their queries can tell them of one another."""
+    work = """
+    import uuid
+
+    def enter(query, room, kind):
+        if query.count() < room:
+            return rows.insert({"id": str(uuid.uuid4()), "kind": kind})
+
+    async def task():
+        while await db.transaction(lambda: enter(rows.where(F.kind == "a"), 30, "a")):
+            pass
+        while await db.transaction(lambda: enter(rows.query(), 60, "b")):
+            pass
+
+    _ = await asyncio.gather(*(task() for _ in range(4)))
+    """
+    workers = await tabs.start_many(3, OPEN, mode="on-demand")
+    await asyncio.gather(*(tab.run(work) for tab in workers))
+    await db.refresh()
+    assert sorted(row["kind"] for row in rows.values()) == ["a"] * 30 + ["b"] * 30
 
 
 @pytest.mark.parametrize("mode", ["eager", "on-demand"])

@@ -103,12 +103,12 @@ class Extent:
         self._let_go([key for key in changes if key in self._members])
         self._take(changes)
 
-    def fill(self, found: Found, most: int | None) -> dict[Key, Record]:
+    def fill(self, sought: Sought, found: Found) -> dict[Key, Record]:
         """Give the rows that memory must now learn."""
         rows = {key: row for key, row in found.rows.items() if key not in self._changed}
         self._changed = set()
         self._take(rows)
-        self._frontier = found.frontier
+        self._frontier, most = found.sure_frontier(sought), sought.head.need
         if most is not None and len(self._in_order) > most:
             last, _ = self._in_order[most - 1]
             self._frontier = last if self._is_within(last) else self._frontier
@@ -207,7 +207,7 @@ class Extents:
             return {}
         extent.stage = "ready"
         self._ready.setdefault(_signature(extent.head), []).append(extent)
-        return extent.fill(found, sought.head.need)
+        return extent.fill(sought, found)
 
     def note_count(self, count: int | None) -> None:
         self.count = count if self.count_holders else None

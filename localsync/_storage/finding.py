@@ -31,36 +31,48 @@ class Found(msgspec.Struct, frozen=True):
     """Every match up to the frontier, and maybe other rows."""
     frontier: Rank | None
     """None if there are no more matches."""
+    unvalidated: tuple[Key, Record] | None = None
+    """The row at the frontier, if its schema has yet to see it."""
+
+    def sure_frontier(self, sought: Sought) -> Rank | None:
+        """On the loop. If the schema moves that row, it may bring others forward from beyond it,
+        and the frontier is then before every row."""
+        rank, frontier = sought.head.rank, self.frontier
+        if self.unvalidated is None or frontier is None or rank is None:
+            return frontier
+        key, record = self.unvalidated
+        shared = frontier[:-1]  # the last entry is the key's, or stands for all that tie
+        is_in_place = rank(key, sought.codec.data(key, record))[: len(shared)] == shared
+        return frontier if is_in_place else ()
 
 
 class _Unvalidated(RowCodec):
-    """It sees rows as they are stored, since a schema is the user's code, and not for our threads.
-
-    That is enough for a frontier, which says how far SQL has got, whichever row stands there.
-    """
+    """It sees rows as they are stored: a schema is the user's code, and not for our threads."""
 
     def __init__(self, codec: RowCodec) -> None:
         vars(self).update(vars(codec))
         self._bare = RowCodec(codec.store, codec.key)
+        self.last: tuple[Key, Record] | None = None
 
     def data(self, key: Key, record: Record) -> dict[str, Any]:
+        self.last = key, record
         return self._bare.data(key, Record(record.text))  # a record keeps the first data it gets
 
 
 def find(sql: sqlite3.Connection, sought: Sought, indexes: Collection[str]) -> Found:
     """With a schema, it cannot tell matches from other candidates, and may bring too few."""
     head, codec = sought.head, sought.codec
-    is_typed = codec.schema is not None
+    stand_in = None if codec.schema is None else _Unvalidated(codec)
     rows: dict[Key, Record] = {}
     frontier = None
     size = _PAGE if head.need is None else min(head.need, _PAGE)
-    with closing(Search(_Unvalidated(codec) if is_typed else codec, head, indexes)) as search:
+    with closing(Search(stand_in or codec, head, indexes)) as search:
         while not search.done:
             page = search.read(sql, size)
-            rows |= page if is_typed else {key: page[key] for key in head.matches(codec, page)}
+            rows |= page if stand_in else {key: page[key] for key in head.matches(codec, page)}
             if frontier is None and head.need is not None and len(rows) >= head.need:
                 frontier = search.frontier()
                 if frontier is not None:
                     search.stop(sql)
             size = min(2 * size, _PAGE)
-    return Found(rows, frontier)
+    return Found(rows, frontier, stand_in.last if stand_in else None)

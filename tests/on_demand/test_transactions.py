@@ -7,6 +7,7 @@ import random
 import threading
 from datetime import datetime, timedelta
 
+import pydantic
 import pytest
 
 from localsync import ConflictError, F, NotReadyError
@@ -307,6 +308,18 @@ async def test_ties_and_rows_that_a_schema_or_python_refuses(behind):
     late = jobs.where(NEW & (F.id * 1 >= 150)).order_by(F.priority, F.name).limit(2)
     assert [row.id for row in await late.update({"state": "taken"})] == [300, 199]
     assert threads == {threading.current_thread()}
+
+
+async def test_a_schema_may_sort_rows_otherwise_than_they_are_stored(behind):
+    class Job(pydantic.BaseModel):
+        id: int
+        priority: int
+        state: str = "new"
+
+    jobs = await behind.db.collection("typed", mode="on-demand", schema=Job, indexes=[F.priority])
+    for key in range(30):
+        behind.tool.put("typed", {"id": key, "priority": str(key + 9)})
+    assert [row.id for row in await claim(jobs)] == [0]
 
 
 async def test_a_query_may_be_the_first_use_of_a_store_or_an_index(behind):

@@ -10,7 +10,7 @@ import pydantic
 import pytest
 
 import localsync
-from localsync import MISSING
+from localsync import MISSING, F
 from localsync.replication import Patch
 from tests.connections.support import raw
 
@@ -118,6 +118,19 @@ async def test_neither_does_a_transaction_that_undoes_itself_or_fails(till):
     with pytest.raises(localsync.DuplicateKeyError):
         await till.todos.insert(ROW)
     assert await till.unsent_patches() == []
+
+
+async def test_a_write_on_a_query_is_one_checked_mutation(till):
+    till.todos.put({"id": 2, "text": "milk"})
+    milk = till.todos.where(F.text == "milk").order_by(F.id)
+    await milk.update({"text": "tea"})
+    await milk.update({"text": "none is left"})
+    await till.todos.order_by(F.id).delete()
+    _, updated, deleted = await till.unsent_patches()
+    assert updated == [
+        checked("update", key, set={"text": "tea"}, expect={"text": "milk"}) for key in (1, 2)
+    ]
+    assert deleted == [checked("delete", 1), checked("delete", 2)]
 
 
 async def test_a_transaction_has_its_patches_in_call_order_and_each_rows_check_first(till):
