@@ -38,6 +38,7 @@ NO_STEPS = {
     catalog.KnownStores.__init__,
     catalog.KnownStores.add,
     catalog.KnownStores.declare_indexes,
+    catalog.KnownStores.declared,
     committer.Committer.__init__,
     position.Position.__init__,
     position.Position.until_moved_from,
