@@ -6,12 +6,22 @@ here runs unless a schema uses pydantic, so the imports find it loaded.
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, TypeAlias
+from uuid import UUID
 
 from localsync._values.encodings import Base64, Json
 from localsync._values.instances import is_model
-from localsync._values.shapes import Shape, Trait
+from localsync._values.shapes import Leeway, Shape, Trait
 from localsync._values.textual import is_secret, is_textual
+from localsync._values.value_types import (
+    ANY_TYPE,
+    ValueType,
+    ValueTypes,
+    types_of_class,
+    types_of_values,
+)
 
 Core: TypeAlias = Mapping[str, Any]
 
@@ -29,8 +39,24 @@ _CLASSES: dict[str, type] = {
     "dict": dict,
     "typed-dict": dict,
 }
+_SEEN_AS = _CLASSES | {
+    "decimal": Decimal,
+    "uuid": UUID,
+    "date": date,
+    "datetime": datetime,
+    "time": time,
+    "timedelta": timedelta,
+}
+_SECRETS = {"SecretStr": str, "SecretBytes": bytes}
+_LEEWAYS = {
+    "function-before": Leeway.SUBCLASSES,
+    "function-after": Leeway.VALUES,
+    "function-wrap": Leeway.ANYTHING,
+    "chain": Leeway.ANYTHING,
+}
 # For a node that only wraps another, where the one for Python input is.
 _WRAPPED = ("schema", "lax_schema", "python_schema")
+_INNER = {"items_schema", "keys_schema", "values_schema", "fields"}
 
 
 def validator_of(cls: Any) -> Callable[[Any, bool], Any]:
@@ -63,7 +89,14 @@ class _Reader:
     def read(self, core: Core) -> Shape:
         shape = self._read(core)
         traits = _textual_traits(core)
-        return Shape(members=[shape], traits=traits) if traits else shape
+        if traits:
+            is_text = Trait.SECRET not in traits  # a secret is seen as whatever it hides
+            seen_as = (ValueType.STR,) if is_text else ANY_TYPE
+            shape = Shape(members=[shape], traits=traits, seen_as=seen_as)
+        leeway = _leeway(core)
+        if leeway > shape.leeway:  # a copy, as other places may have the same shape
+            return dataclasses.replace(shape, leeway=leeway)
+        return shape
 
     def _read(self, core: Core) -> Shape:
         match core["type"]:
@@ -77,7 +110,7 @@ class _Reader:
             case "model-fields" | "dataclass-args" | "typed-dict":
                 return self._fields(core)
             case "nullable":
-                return Shape(members=[Shape(type(None)), self.read(core["schema"])])
+                return Shape(members=[Shape(type(None), seen_as=()), self.read(core["schema"])])
             case "union":
                 choices = [each[0] if isinstance(each, tuple) else each for each in core["choices"]]
                 return self._union(choices)
@@ -98,9 +131,11 @@ class _Reader:
                 fields = core["arguments_schema"].get("arguments_schema", [])
                 return self._named_tuple(core["function"], fields)
             case "enum":
-                return Shape(core["cls"] if self._keeps_enums else None)
+                seen_as = types_of_values(core["members"]) or ANY_TYPE
+                return Shape(core["cls"] if self._keeps_enums else None, seen_as=seen_as)
             case "literal":
-                return Shape(literals=tuple(getattr(v, "value", v) for v in core["expected"]))
+                literals = tuple(getattr(v, "value", v) for v in core["expected"])
+                return Shape(literals=literals, seen_as=types_of_values(literals))
             case "is-instance":
                 return self._checked_class(core["cls"])
         for name in _WRAPPED:
@@ -134,18 +169,23 @@ class _Reader:
         if core.get("root_model"):
             return Shape(cls, {Trait.INSTANCE}, members=[inner])
         shape = dataclasses.replace(inner, cls=cls, traits=inner.traits | {Trait.INSTANCE})
+        shape.is_closed = not (is_model(cls) and config.get("extra") == "allow")
         if core["type"] == "dataclass" and not all(each.init for each in dataclasses.fields(cls)):
             shape.traits.add(Trait.BUILT)
             shape.build = _WithUninitializedFields(core, self._definitions)
         return shape
 
     def _fields(self, core: Core) -> Shape:
-        shape = Shape(_CLASSES.get(core["type"]))
+        shape = Shape(_CLASSES.get(core["type"]), seen_as=(ValueType.DICT,))
+        extras = core.get("extra_behavior"), core.get("config", {}).get("extra_fields_behavior")
+        shape.is_closed = "allow" not in extras
         fields = core["fields"]
         if isinstance(fields, list):
             fields = {field["name"]: field for field in fields}
         for name, field in fields.items():
             shape.parts[name] = self.read(field["schema"])
+            if "default" in field["schema"]:
+                shape.defaults[name] = field["schema"]["default"]
             for alias in _aliases(field.get("validation_alias")):
                 if alias not in fields:
                     shape.aliases[alias] = name
@@ -157,17 +197,25 @@ class _Reader:
 
     def _named_tuple(self, cls: type, fields: list[Core]) -> Shape:
         items = [self.read(field["schema"]) for field in fields]
-        return Shape(cls, {Trait.INSTANCE}, parts=dict(enumerate(items)))
+        shape = Shape(cls, {Trait.INSTANCE}, parts=dict(enumerate(items)))
+        shape.seen_as = (ValueType.TUPLE,)
+        for place, field in enumerate(fields):
+            if "default" in field["schema"]:
+                shape.defaults[place] = field["schema"]["default"]
+        return shape
 
     def _checked_class(self, cls: Any) -> Shape:
         if not isinstance(cls, type):
             return Shape()
         if is_secret(cls):
-            return Shape(cls, {Trait.TEXTUAL, Trait.SECRET})
-        return Shape(cls, {Trait.TEXTUAL}) if is_textual(cls) else self._arbitrary(cls)
+            seen_as = types_of_class(_SECRETS.get(cls.__name__))
+            return Shape(cls, {Trait.TEXTUAL, Trait.SECRET}, seen_as=seen_as)
+        if is_textual(cls):
+            return Shape(cls, {Trait.TEXTUAL}, seen_as=(ValueType.STR,))
+        return self._arbitrary(cls)
 
     def _container(self, core: Core) -> Shape:
-        shape = Shape(_CLASSES.get(core["type"]))
+        shape = Shape(_CLASSES.get(core["type"]), seen_as=_seen_as(core))
         items = core.get("items_schema") or core.get("values_schema")
         if isinstance(items, list):
             repeated = core.get("variadic_item_index")
@@ -228,6 +276,30 @@ def _aliases(alias: Any) -> list[str]:
         return [alias]
     paths = alias if isinstance(alias[0], list) else [alias]
     return [path[0] for path in paths if len(path) == 1]
+
+
+def _seen_as(core: Core) -> ValueTypes:
+    zone = core.get("tz_constraint")
+    is_aware = None if zone is None else zone != "naive"
+    return types_of_class(_SEEN_AS.get(core["type"]), is_aware=is_aware)
+
+
+def _leeway(core: Core) -> int:
+    """What this node's functions may do. pydantic's own for the textual types change nothing."""
+    is_instance = core["type"] in ("model", "dataclass")
+    serializer = _function(core.get("serialization", {}))
+    is_stored_as_it_is = core["type"] in _SEEN_AS and not core.keys() & _INNER
+    if serializer is not None and not _is_pydantics(serializer) and not is_stored_as_it_is:
+        return Leeway.VALUES if is_instance else Leeway.ANYTHING
+    if is_instance:
+        return Leeway.VALUES if core.get("post_init") or core.get("custom_init") else Leeway.NONE
+    function = _function(core)
+    if _is_pydantics(function):
+        name = getattr(function, "__name__", "")
+        is_encoding = hasattr(_owner(core), "encoder")
+        if is_encoding or _textual_traits(core) or name in ("path_validator", "wrap_val"):
+            return Leeway.NONE
+    return _LEEWAYS.get(core["type"], Leeway.NONE)
 
 
 def _function(core: Core) -> Any:

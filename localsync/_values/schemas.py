@@ -9,7 +9,9 @@ import msgspec
 from localsync._values import msgspec_shapes, pydantic_shapes
 from localsync._values.complaints import blamed_field, complaint, discreet_complaint
 from localsync._values.instances import is_model, is_pydantic_dataclass
+from localsync._values.keys import KeyFields
 from localsync._values.limits import Fault
+from localsync._values.outlines import UNKNOWN, Outline, outline_of_rows
 from localsync._values.pydantic_version import check_pydantic, is_from_pydantic
 from localsync._values.rewriting import built, encoded_plain
 from localsync._values.shapes import Shape, Trait
@@ -36,6 +38,7 @@ class Schema:
 
         Existing files have both: a model's rows were always read as input, and the others' not.
         """
+        self._outlines: dict[KeyFields, Outline] = {}
         self._validate: Callable[[Any, bool], Any]
         if self._pydantic:
             check_pydantic(self._class)
@@ -50,6 +53,16 @@ class Schema:
     def shape(self) -> Shape:
         """A model's is read on first use, since its forward references may be open until then."""
         return pydantic_shapes.shape_of(self.cls, msgspec_shapes.shape_within_pydantic)
+
+    def outline(self, key: KeyFields) -> Outline:
+        """What queries can find in its rows, in a store with these key fields. It never raises."""
+        if key not in self._outlines:
+            key_fields = [key] if isinstance(key, str) else key
+            try:
+                self._outlines[key] = outline_of_rows(self.shape, self.name, key_fields)
+            except Exception:  # as for a model that is not fully defined yet
+                return UNKNOWN
+        return self._outlines[key]
 
     def made(self, row: object) -> bool:
         """Whether `row` is an instance of the class. `isinstance` would refuse a TypedDict."""

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 from localsync._values.instances import field_names
 from localsync._values.limits import fault_at
+from localsync._values.value_types import ANY_TYPE, ValueTypes
 
 
 class Trait:
@@ -33,6 +34,18 @@ class Trait:
     """A value that the schema's validator cannot make by itself."""
     ALIAS_CLASH = "alias clash"
     """A field whose alias is the name of another."""
+
+
+class Leeway:
+    """How far the user's own code can take a value from what the schema says, within it too."""
+
+    NONE = 0
+    SUBCLASSES = 1
+    """It runs before the validator, which lets an instance of a subclass pass."""
+    VALUES = 2
+    """It runs afterwards. An instance still has the fields of its class, but with any values."""
+    ANYTHING = 3
+    """It runs in place of the validator, or makes what is stored."""
 
 
 class Encoding(Protocol):
@@ -66,6 +79,13 @@ class Shape:
     encoding: Encoding | None = None
     build: Callable[[Any, bool], Any] | None = None
     """Makes the value from a plain one. It is told whether fields may go by their aliases."""
+    seen_as: ValueTypes = ANY_TYPE
+    """What queries see here. Where that is not told, its members may tell."""
+    is_closed: bool = False
+    """Whether it has fields, and keeps none that its class or its parts do not name."""
+    defaults: dict[str | int, Any] = field(default_factory=dict)
+    """Those of its parts, where no function must be called for them."""
+    leeway: int = Leeway.NONE
 
     def part(self, step: Any) -> Shape:
         """The shape of a field or an item."""
