@@ -22,6 +22,7 @@ from localsync._errors import InvalidRowError, KeyNotFoundError
 from localsync._live.origins import Origin
 from localsync._operations import rows as operations
 from localsync._operations.store import Operation
+from localsync._query.doubts import check_indexes
 from localsync._query.expressions import Expr, node_of
 from localsync._query.pipeline import Pipeline
 from localsync._state import listening
@@ -338,6 +339,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         node = node_of(expr, "index")
         if self._state.on_demand:
             raise self._state.why_unreadable()
+        check_indexes(self._state.codec, [(node,)])
         self._state.index((node,))
         return Index(self._state, node)
 

@@ -14,6 +14,7 @@ from localsync._errors import CloseReason
 from localsync._names.info import DatabaseInfo, describe
 from localsync._names.paths import resolve_file
 from localsync._operations import rows as operations
+from localsync._query.doubts import check_indexes
 from localsync._query.expressions import Expr, index_terms
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState, until_queries_are_current
@@ -194,6 +195,7 @@ class Database:
                 self._collections[name] = Collection(engine, state)
             else:
                 _check_agrees(state, fields, schema, None if mode is _EAGER else mode, on_write)
+            check_indexes(state.codec, declared)
             self._backend.declare_indexes(state, declared)
             return self._collections[name]
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 from localsync._api.collection import Collection
 from localsync._backends.memory import MemoryBackend
 from localsync._backends.source import Feed, SourceBackend
+from localsync._query.doubts import check_indexes
 from localsync._query.expressions import Expr, index_terms
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.records import Record, RowCodec
@@ -202,6 +203,7 @@ def memory_collection(
     check_handler(on_write)
     codec = RowCodec(name, key_fields(key), schema)
     declared = index_terms(indexes)
+    check_indexes(codec, declared)
     backend: MemoryBackend | SourceBackend
     if source is None:
         backend = MemoryBackend(name)

@@ -14,7 +14,6 @@ from localsync._live.origins import Origin
 from localsync._live.running import RunningQuery, is_typed
 from localsync._operations import rows as operations
 from localsync._operations.store import Operation
-from localsync._query import doubts
 from localsync._query.expressions import Expr, count
 from localsync._query.nodes import Node
 from localsync._query.pipeline import Pipeline
@@ -166,7 +165,7 @@ class Queryable(Generic[T]):
             todos.group_by(project=F.project).agg(votes=F.votes.sum()).all()
             ```
         """
-        return Grouping(self._pipeline, self._pipeline.nodes(exprs, "group_by"))
+        return Grouping(self._pipeline, self._pipeline.group_by(exprs))
 
     def agg(self, /, **aggregates: Expr) -> Query[dict[str, Any]]:
         """Reduce all the rows to one row of aggregates, even if there are none.
@@ -354,7 +353,6 @@ class Query(Queryable[T]):
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        doubts.warn_of_last_step(pipeline)
 
     def __repr__(self) -> str:
         steps = ", ".join(step[0] for step in self._pipeline.steps) or "all rows"

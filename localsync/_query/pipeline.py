@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from localsync._query import doubts
 from localsync._query.arranging import Flow, Step, arrange
 from localsync._query.cursors import After
 from localsync._query.expressions import node_of
 from localsync._query.joins import Input
 from localsync._query.nodes import Node
 from localsync._query.ranks import Term
+from localsync._values.outlines import Outline
 from localsync._values.records import RowCodec
 
 _JOINS = {
@@ -26,12 +28,14 @@ _JOINS = {
 @dataclass(frozen=True)
 class Pipeline:
     origin: Any
-    """The collection that it reads, which means nothing here."""
+    """The collection that it reads, of which only the schema means anything here."""
     name: str
     steps: tuple[Step, ...] = ()
     fields: tuple[str, ...] | None = None
     """The top-level fields, once a step has fixed them."""
     joined: bool = False
+    made: Outline | None = None
+    """The outline of the rows that its last step gives."""
 
     def where(self, expr: object) -> Pipeline:
         return self._then("where", self._node(expr, "where"))
@@ -81,6 +85,11 @@ class Pipeline:
             return base._then("window", position, stop)
         return base._then("window", start, position)
 
+    def group_by(self, exprs: Mapping[str, object]) -> dict[str, Node]:
+        by = self.nodes(exprs, "group_by")
+        doubts.check(self.name, self.outline, by.values())
+        return by
+
     def aggregate(self, by: Mapping[str, Node], exprs: Mapping[str, object]) -> Pipeline:
         if not by and not exprs:
             raise TypeError("agg takes the aggregates to compute, as in agg(n=localsync.count())")
@@ -122,6 +131,11 @@ class Pipeline:
         joined = [step[-1] for step in self.steps if step[0] == "join"]
         return [self.origin, *(origin for other in joined for origin in other.origins)]
 
+    @property
+    def outline(self) -> Outline:
+        """What is certain of its rows."""
+        return self.made or doubts.stored_rows(self.origin.state.codec)
+
     @cached_property
     def flow(self) -> Flow:
         return arrange(self.origin, self.steps)
@@ -139,7 +153,8 @@ class Pipeline:
             )
 
     def _then(self, *step: Any) -> Pipeline:
-        return Pipeline(self.origin, self.name, (*self.steps, step), self.fields, self.joined)
+        made = doubts.check_step(self.name, self.outline, step)
+        return Pipeline(self.origin, self.name, (*self.steps, step), self.fields, self.joined, made)
 
     def _node(self, expr: object, step: str) -> Node:
         node = node_of(expr, step)
