@@ -1,10 +1,11 @@
 """Doing a long job on the event loop in slices, so that other tasks get their turns."""
 
 import asyncio
+import heapq
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -12,6 +13,9 @@ _SECONDS = 0.02  # that a slice should take
 _FEWEST = 16
 _FIRST = 256
 _MOST = 32_768
+
+TURNS_BETWEEN_SLICES = 4
+"""A timer or a socket takes several turns to wake its task, which must not each cost a slice."""
 
 
 class Pace:
@@ -36,7 +40,8 @@ class Pace:
     async def pause(self) -> None:
         """Between two slices."""
         self.end_slice()
-        await asyncio.sleep(0)
+        for _ in range(TURNS_BETWEEN_SLICES):
+            await asyncio.sleep(0)
         self.begin_slice()
 
 
@@ -48,3 +53,13 @@ async def in_slices(items: Iterable[T]) -> AsyncIterator[list[T]]:
         yield taken
         if len(taken) == pace.rows:
             await pace.pause()
+
+
+async def in_sorted_slices(
+    items: Iterable[T], order: Callable[[T], Any] | None
+) -> AsyncIterator[list[T]]:
+    """The same in order, with the sorting done in slices too."""
+    by: Any = order
+    runs = [sorted(some, key=by) async for some in in_slices(items)]
+    async for some in in_slices(heapq.merge(*runs, key=by)):
+        yield some

@@ -1,4 +1,4 @@
-"""Sorts a large change into a collection's indexes in the background, a slice to each turn.
+"""Sorts a large change into a collection's indexes in the background, in slices.
 
 Nothing depends on it but speed, since a read does whatever is left. So it simply stops when the
 connection closes or the loop ends. It runs by callbacks, so there is no task to cancel or to leak.
@@ -8,7 +8,7 @@ import asyncio
 from contextvars import Context
 
 from localsync._platform import forks
-from localsync._query.pace import Pace
+from localsync._query.pace import TURNS_BETWEEN_SLICES, Pace
 from localsync._query.table import Table
 from localsync._state.closure import Closure
 from localsync._state.home import Home
@@ -47,9 +47,12 @@ class Indexer:
         is_open = self._closure.reason is None and not self._home.is_forked
         return is_open and self._home.is_here() and self._table.is_behind
 
-    def _schedule(self, pace: Pace) -> None:
-        self._scheduled_on = self._home.loop
-        self._home.loop.call_soon(self._sort_a_slice, pace, context=Context())
+    def _schedule(self, pace: Pace, turns: int = TURNS_BETWEEN_SLICES) -> None:
+        loop = self._scheduled_on = self._home.loop
+        if turns > 1:
+            loop.call_soon(self._schedule, pace, turns - 1, context=Context())
+        else:
+            loop.call_soon(self._sort_a_slice, pace, context=Context())
 
     def _sort_a_slice(self, pace: Pace) -> None:
         self._scheduled_on = None
