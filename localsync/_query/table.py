@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from typing import Any, Protocol, TypeAlias
 
-from localsync._query.indexes import OrderedIndex, Terms
+from localsync._query.indexes import AT_ONCE, OrderedIndex, Terms
 from localsync._query.narrowing import Points
 from localsync._query.nodes import Node, Row
 from localsync._values.keys import Key
@@ -49,7 +49,8 @@ class Table:
         self.indexes: dict[tuple[str, ...], OrderedIndex] = {}
         self._key_types_shown: dict[type, bool] | None = None
         self._before: dict[Key, Record | None] = {}
-        self._watchers: dict[Watcher, None] = {}
+        self._watchers: dict[Watcher, bool] = {}
+        """Each with whether it looks into the rows."""
         self._routes: dict[tuple[str, ...], _Route] = {}
         self._fed: list[Watcher] = []
 
@@ -57,6 +58,16 @@ class Table:
     def observed(self) -> bool:
         """Whether a live query needs this table's deltas."""
         return bool(self._watchers or self._routes)
+
+    @property
+    def feeds_rows(self) -> bool:
+        """Whether a live query has each changed row decoded."""
+        return bool(self._routes) or any(self._watchers.values())
+
+    @property
+    def indexes_rows(self) -> bool:
+        """Whether an index does."""
+        return any(index.terms for index in list(self.indexes.values()))
 
     # Indexes
 
@@ -132,6 +143,14 @@ class Table:
 
     def write(self, changes: Mapping[Key, Record | None], *, quiet: bool = False) -> None:
         """Set or remove rows. `quiet` leaves them out of the next delta."""
+        if self.records or len(changes) <= AT_ONCE:
+            self._change(changes, quiet)
+        else:
+            self._fill(changes, quiet)
+        if self._key_types_shown is not None:
+            self._judge_key_types(changes.keys(), self._key_types_shown)
+
+    def _change(self, changes: Mapping[Key, Record | None], quiet: bool) -> None:
         records = self.records
         replaced: dict[Key, Record | None] = {}
         for key, new in changes.items():
@@ -151,8 +170,15 @@ class Table:
                 index.note(replaced)
                 if index.is_behind:
                     self._on_behind()
-        if self._key_types_shown is not None:
-            self._judge_key_types(changes.keys(), self._key_types_shown)
+
+    def _fill(self, changes: Mapping[Key, Record | None], quiet: bool) -> None:
+        """The same for a load, which has no old rows to look at, in a third of the time."""
+        self.records.update({key: new for key, new in changes.items() if new is not None})
+        if not quiet:
+            self._before = dict.fromkeys(self.records) | self._before
+        for index in self.indexes.values():
+            index.start_over()
+            self._on_behind()
 
     def clear(self) -> None:
         """Free the rows, and tell no one."""
@@ -175,11 +201,13 @@ class Table:
         """Forget the changes since the last delta, when nobody observes them."""
         self._before = {}
 
-    def watch(self, watcher: Watcher, tests: Sequence[Points]) -> Callable[[], None]:
+    def watch(
+        self, watcher: Watcher, tests: Sequence[Points], *, only_counts: bool = False
+    ) -> Callable[[], None]:
         """Tell of the rows that pass, or passed, all these tests, until the result is called."""
         if not tests:
-            self._watchers[watcher] = None
-            return lambda: self._watchers.pop(watcher)
+            self._watchers[watcher] = not only_counts
+            return partial(self._watchers.__delitem__, watcher)
         name = tuple(test.node.signature for test in tests)
         route = self._routes.setdefault(name, _Route([test.node for test in tests]))
         wanted = set(product(*(map(identity, test.values) for test in tests)))

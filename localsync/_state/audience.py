@@ -19,11 +19,22 @@ class Search(Protocol):
         """Any row may have changed."""
 
 
+class Foreseeing(Protocol):
+    """What makes a listener's changes, and can do so before they happen."""
+
+    def foresee(self, delta: Delta) -> object:
+        """Gives what it made."""
+
+    def forget(self) -> None: ...
+
+
 @dataclass(slots=True)
 class Audience:
     listeners: Listeners[Delta | None] = field(default_factory=Listeners)
     """None is a reset."""
     committed_listeners: Listeners[Delta | None] = field(default_factory=Listeners)
+    describers: set[Foreseeing] = field(default_factory=set)
+    """One for each of those listeners that is called. A stream takes its time afterwards."""
     status_listeners: Listeners[Status] = field(default_factory=Listeners)
     end_listeners: Listeners[Exception | None] = field(default_factory=Listeners)
     """They hear, once no more changes can come, the error that streams should raise."""

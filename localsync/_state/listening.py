@@ -7,8 +7,9 @@ from typing import Any
 
 from localsync._errors import ConnectionClosedError
 from localsync._query.table import Delta
-from localsync._state.changes import Change, describe
+from localsync._state.changes import Change
 from localsync._state.collection import CollectionState, reading
+from localsync._state.describer import Describer
 from localsync._state.dispatch import this_thread
 from localsync._state.stream import Stream
 
@@ -20,16 +21,25 @@ def subscribe(
     committed: bool,
     initial: bool,
 ) -> Callable[[], None]:
+    describer = Describer(state.codec)
+
     def hear(delta: Delta | None) -> None:
         try:
-            changes = describe(state.codec, delta)
+            changes = describer.describe(delta)
         except Exception as fault:  # ours, and the listener would miss a change by it
             state.publisher.report_fault(fault)
             return
         if changes:
             listener(changes)
 
-    return _listen(state, hear, committed, initial)
+    def unsubscribe() -> None:
+        stop_listening()
+        state.audience.describers.discard(describer)
+        describer.forget()
+
+    stop_listening = _listen(state, hear, committed, initial)
+    state.audience.describers.add(describer)
+    return unsubscribe
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from localsync._backends.engine import Engine
+from localsync._backends.sqlite.decoding import Decoder
 from localsync._backends.sqlite.handles import Handles
 from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.readers import Lane
@@ -22,6 +23,7 @@ class Reads:
         self._handles = handles
         self._engine = engine
         self._position = position
+        self.decoder = Decoder(engine, position)
 
     async def refresh(
         self, needs: Needs, lane: Lane, then: Callable[[], object] | None = None
@@ -33,15 +35,16 @@ class Reads:
             while True:
                 request = self._position.request(needs, again=again)
                 news = await self.read(read_news, request, lane=lane)
-                with self._engine.publisher:
-                    again = not self._position.apply(news, needs)
-                    is_cut_off = self._is_cut_off(concerned)
-                    if not (again or is_cut_off):  # mending resets the store
-                        needs = needs.unmet()
-                    if not (again or needs or is_cut_off):
-                        if then is not None:
-                            then()
-                        return
+                async with self.decoder.ahead_of(news, for_indexes=lane == "catch-up"):
+                    with self._engine.publisher:
+                        again = not self._position.apply(news, needs)
+                        is_cut_off = self._is_cut_off(concerned)
+                        if not (again or is_cut_off):  # mending resets the store
+                            needs = needs.unmet()
+                        if not (again or needs or is_cut_off):
+                            if then is not None:
+                                then()
+                            return
                 if is_cut_off:
                     await self._mend()
 
