@@ -193,7 +193,7 @@ class TableCount:
 
     def watch(self) -> None:
         if self._leave is None:
-            self._leave = self._table.watch(self, ())
+            self._leave = self._table.watch(self, (), only_counts=True)
 
     def close(self) -> None:
         if self._leave is not None:
