@@ -211,6 +211,8 @@ class Committer:
             return True
         if self._handles.forks.forked:
             return True
+        if self._engine.closure.reason is None and self._reads.decoder.would_stall(news):
+            return False  # the lock is free by now, and a read can take its time
         try:
             with self._engine.publisher:
                 is_applied = self._position.apply(news, flight.needs)
