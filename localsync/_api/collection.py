@@ -24,7 +24,9 @@ from localsync._operations import rows as operations
 from localsync._operations.store import Operation
 from localsync._query.doubts import check_indexes
 from localsync._query.expressions import Expr, node_of
+from localsync._query.pace import in_sorted_slices
 from localsync._query.pipeline import Pipeline
+from localsync._query.results import order_of_keys
 from localsync._state import listening
 from localsync._state.backend import fetch, preload
 from localsync._state.changes import Change
@@ -33,7 +35,6 @@ from localsync._state.status import Status
 from localsync._values.drafts import Edit, check_sync
 from localsync._values.keys import Key, check_key_length
 from localsync._values.limits import Fault
-from localsync._values.order import sort_key
 from localsync._writes.reading import lookup, scan
 
 T = TypeVar("T")
@@ -299,12 +300,13 @@ class Collection(Queryable[T], Mapping[Any, T]):
             ConnectionClosedError: The connection is closed. `preload`'s other errors apply too.
         """
         await preload(self._state, self._engine.backend)
-        records = await self._engine.backend.export(self._state)
+        records = dict(await self._engine.backend.export(self._state))  # as of this moment
         rows = []
-        for key in sorted(records, key=sort_key):
-            record = records[key]
-            if record is not None:
-                rows.append(self._codec.read(key, record))
+        async for keys in in_sorted_slices(records, order_of_keys(records)):
+            for key in keys:
+                record = records[key]
+                if record is not None:
+                    rows.append(self._codec.read(key, record))
         return rows
 
     def query(self) -> Query[T]:

@@ -1,15 +1,14 @@
 """The end of a query: its current rows, and users' copies of them."""
 
 import copy
-import heapq
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import chain
 from typing import Any
 from uuid import UUID
 
 from localsync._query.nodes import Row
 from localsync._query.operators import Item
-from localsync._query.pace import in_slices
+from localsync._query.pace import in_slices, in_sorted_slices
 from localsync._values.bulk import collector_paused
 from localsync._values.equality import deep_equals
 from localsync._values.keys import Key
@@ -37,22 +36,24 @@ async def in_order_by_slices(items: Mapping[Key, Item]) -> list[Row]:
     """`items` must not change meanwhile."""
     if len(items) <= _SORTED_AT_ONCE:
         return in_order(items)
-    order = _order_of(items)
-    runs = [sorted(keys, key=order) async for keys in in_slices(items)]
     rows: list[Row] = []
-    async for keys in in_slices(heapq.merge(*runs, key=order)):
+    async for keys in in_sorted_slices(items, _order_of(items)):
         rows += [items[key][0] for key in keys]
     return rows
 
 
 def _order_of(items: Mapping[Key, Item]) -> Callable[[Key], Any] | None:
-    """None is Python's own order. It is faster, but cannot place a NaN, or a str among ints."""
     _, any_rank = next(iter(items.values()))
     if any_rank is not None:
         return lambda key: items[key][1]
-    types = set(map(type, items))
+    return order_of_keys(items)
+
+
+def order_of_keys(keys: Collection[Key]) -> Callable[[Key], Any] | None:
+    """None is Python's own order. It is faster, but cannot place a NaN, or a str among ints."""
+    types = set(map(type, keys))
     if types == {tuple}:
-        types = set(map(type, chain.from_iterable(items)))
+        types = set(map(type, chain.from_iterable(keys)))
     return None if len(types) == 1 and types <= _NATIVE else sort_key
 
 
