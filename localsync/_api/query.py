@@ -371,6 +371,7 @@ class Query(Queryable[T]):
         """
         with closing(RunningQuery(self._pipeline)) as running:
             await running.load()
+            await running.wind_down()
         rows = await in_order_by_slices(running.items)
         return await hand_out_by_slices(rows, typed=running.typed)
 

@@ -92,6 +92,14 @@ class RunningQuery:
         if self._observer is not None:
             sources.watch_tables()
 
+    async def wind_down(self) -> None:
+        """Keep the result as it is, and leave `close` little to do."""
+        assert self._sources is not None
+        self._stage = "closed"
+        self._catch_up()
+        for subset in self._sources.subsets:
+            await subset.let_go()
+
     def close(self) -> None:
         self._stage = "closed"
         self._catch_up()

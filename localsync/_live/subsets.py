@@ -12,6 +12,7 @@ from typing import Protocol
 from localsync._errors import ConnectionClosedError
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
+from localsync._query.pace import in_slices
 from localsync._query.prefix import Prefix
 from localsync._query.ranks import Rank
 from localsync._query.sources import Plan
@@ -96,6 +97,14 @@ class Subset:
             self._lookup = None
             self._resets = None
             self.prefix.stop_looking_up()
+
+    async def let_go(self) -> None:
+        """Give up the rows that it holds in slices, where `close` would do so at once."""
+        self._resets = None
+        if self._follows:
+            async for keys in in_slices(list(self.prefix)):
+                with self._state.publisher:
+                    self.prefix.update(dict.fromkeys(keys), {})
 
     def close(self) -> None:
         self._resets = None

@@ -4,7 +4,7 @@ Under a `limit`, a source passes on only a prefix of the order: every match up t
 too few of those are left it reads on from there, and when there are too many it cuts them back.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 from localsync._query.lookups import Lookup
@@ -55,6 +55,9 @@ class Prefix:
 
     def __len__(self) -> int:
         return len(self._members or ())
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._members or ())
 
     def is_short(self) -> bool:
         if self.frontier is None or self._members is None or self._need is None:
