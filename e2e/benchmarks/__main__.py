@@ -21,6 +21,7 @@ from e2e.benchmarks import (
     replication_writes,
     report,
     scale,
+    stalls,
     typed_writes,
 )
 
@@ -33,6 +34,7 @@ ROUNDS_AGAINST_COMMIT = 6
 OWN_SIDES = {
     **one_process.OWN_SIDES,
     **processes.OWN_SIDES,
+    **stalls.OWN_SIDES,
     **live_queries.OWN_SIDES,
     **on_demand.OWN_SIDES,
     **typed_writes.OWN_SIDES,

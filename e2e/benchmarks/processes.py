@@ -1,15 +1,13 @@
-"""Several processes on one database: contention, fairness, delivery, and the loop's stalls."""
+"""Several processes on one database: contention, fairness and delivery."""
 
 import asyncio
 import json
 import os
 import statistics
 import time
-from contextlib import asynccontextmanager
 
 import localsync
 from e2e.benchmarks.measure import (
-    ROWS,
     Figure,
     alone,
     check,
@@ -23,7 +21,7 @@ from e2e.benchmarks.measure import (
     timed,
     together,
 )
-from e2e.benchmarks.turns import both_at_once, give_way, in_blocks
+from e2e.benchmarks.turns import both_at_once, in_blocks
 
 SECONDS = 2
 DELIVERIES = 500
@@ -233,74 +231,8 @@ def delivery():
         yield next(ours)
 
 
-@asynccontextmanager
-async def watching_the_loop(stalls):
-    """Append the longest time for which a task that wakes every millisecond could not run."""
-    gaps = []
-
-    async def tick():
-        while True:
-            with timed(gaps):
-                await asyncio.sleep(0.001)
-
-    ticking = asyncio.create_task(tick())
-    await asyncio.sleep(0.01)
-    yield
-    await asyncio.sleep(0.01)
-    ticking.cancel()
-    stalls.append(max(gaps) * 1000)
-
-
-async def bulk_writer(folder):
-    async with localsync.connect("bench", directory=folder) as db:
-        todos, rows = await db.collection("todos"), list(map(row, range(ROWS)))
-        meet()
-        await todos.put_many(rows)
-
-
-async def stall_on_arrival(folder, listening):
-    async with localsync.connect("bench", directory=folder) as db:
-        todos, stalls, heard = await db.collection("todos"), [], []
-        if listening:
-            todos.subscribe(lambda changes: heard.append(len(changes)))
-        meet()
-        async with watching_the_loop(stalls):
-            while not todos:
-                await asyncio.sleep(0.01)
-        check((len(todos), heard), (ROWS, [ROWS] * listening))
-    return stalls[0]
-
-
-async def stall_on_load(folder):
-    async with localsync.connect("bench", directory=folder) as db:
-        async with watching_the_loop(stalls := []):
-            todos = await db.collection("todos")
-        check(len(todos), ROWS)
-    return stalls[0]
-
-
-def own_stalls(folder):
-    arrival = together((stall_on_arrival, folder, False), (bulk_writer, folder))[0]
-    give_way()
-    load = alone(stall_on_load, folder)
-    yield Figure("longest stall of the loop while 100,000 rows load", "ms", load, at_most=100)
-    yield Figure("the same while a commit of 100,000 rows arrives", "ms", arrival, at_most=100)
-
-
-def own_stall_with_listener(folder):
-    heard = together((stall_on_arrival, folder, True), (bulk_writer, folder))[0]
-    yield Figure("the same with a listener, which is handed every row", "ms", heard)
-
-
-def stalls():
-    for measure in OWN_SIDES[stalls]:
-        with scratch() as folder:
-            yield from measure(folder)
-
-
 OWN_SIDES = {
     increments: [own_increments],
     fairness: [own_fairness],
     delivery: [own_delivery],
-    stalls: [own_stalls, own_stall_with_listener],
 }
