@@ -143,7 +143,8 @@ class Database:
                 own, or "id" for a new store.
             schema: A dataclass, TypedDict, msgspec Struct or pydantic model. Writes are validated
                 by it, and reads give its instances. With None, rows are dicts.
-            indexes: Expressions to index, such as `[F.votes]`. Asking again with others adds them.
+            indexes: Expressions to index, such as `[F.votes]`. A tuple among them is one compound
+                index, as in `[(F.state, F.priority)]`. Asking again with others adds them.
             mode: "eager" holds every row in memory. "on-demand" is for stores larger than memory:
                 it holds only what its live queries and pending writes need, and is read by awaits
                 such as `fetch`.

@@ -174,7 +174,8 @@ def memory_collection(
         key: The key field, or a tuple of them.
         schema: A dataclass, TypedDict, msgspec Struct or pydantic model. Rows are validated by it,
             and reads give its instances. With None, rows are dicts.
-        indexes: Expressions to index, such as `[F.votes]`.
+        indexes: Expressions to index, such as `[F.votes]`. A tuple among them is one compound
+            index, as in `[(F.state, F.priority)]`.
         source: An `async def` that is given a `Sync`, and owns the rows. It runs once, as a task,
             from when the collection starts loading until `close()`. With None, the collection is
             ready at once and keeps its own writes.
