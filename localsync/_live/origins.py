@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from localsync._live.counts import StoreCount
+from localsync._live.plans import combined
 from localsync._live.subsets import Consumer, Subset
 from localsync._query import planner
 from localsync._query.assembly import Pull
@@ -64,13 +65,7 @@ class OpenSources:
         self.all: list[TableSource | TableCount | Subset | StoreCount] = []
 
     def plan(self) -> Plan:
-        plans = [source.plan for source in self.all]
-        return Plan(
-            index=next((plan.index for plan in plans if plan.index), None),
-            examined=sum(plan.examined for plan in plans),
-            sql=";\n".join(plan.sql for plan in plans if plan.sql) or None,
-            sqlite_plan="\n".join(plan.sqlite_plan for plan in plans if plan.sqlite_plan) or None,
-        )
+        return combined([source.plan for source in self.all])
 
     def watch_tables(self) -> None:
         for source in self.all:
@@ -101,7 +96,7 @@ class OpenSources:
         source: TableCount | StoreCount
         if not state.on_demand:
             source = TableCount(state.rows.view, self._consumer.settle)
-        elif self._follows or isinstance(state, CollectionState):
+        elif self._follows:
             return None  # the log does not tell a tool's insert from its overwriting a row
         else:
             source = StoreCount(state, origin.searchable)

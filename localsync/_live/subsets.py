@@ -7,9 +7,11 @@ journalled, and memory's version of it counts, so nothing falls between the snap
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import Context
+from dataclasses import replace
 from typing import Protocol
 
 from localsync._errors import ConnectionClosedError
+from localsync._live.plans import combined
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
 from localsync._query.pace import in_slices
@@ -210,6 +212,8 @@ class Subset:
         examined = 0
         newer: set[Key] | None = None
         async with self._backend.select(self._state, head) as selection:
+            if explain:
+                selection.keep_tally()
             while not selection.done:
                 page = await selection.read(size)
                 examined += len(page)
@@ -227,13 +231,14 @@ class Subset:
                     self._consumer.take_page()
                 size = min(2 * size, _PAGE)
             if explain:
-                self.plan = await selection.plan(self.plan.examined + examined)
+                self.plan = combined([self.plan, await selection.plan()])
         return True
 
     def _take_what_is_newer(self, changed: set[Key]) -> set[Key]:
         """Pass on the rows for which memory counts. Give the keys to ignore in the snapshot."""
         in_memory = {*changed, *self._rows.overlay.written}
         if in_memory:
+            self.plan = replace(self.plan, examined=self.plan.examined + len(in_memory))
             self._hear_current(in_memory)
         return changed if self._follows else in_memory
 

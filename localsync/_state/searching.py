@@ -1,5 +1,6 @@
 """What a query on an on-demand collection needs of its backend."""
 
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -26,7 +27,16 @@ class Selection(Protocol):
 
     def stop(self) -> None: ...
 
-    async def plan(self, examined: int) -> Plan: ...
+    def keep_tally(self) -> None:
+        """Before the first `read`, if a `plan` is to follow."""
+
+    async def plan(self) -> Plan: ...
+
+    async def begin(self) -> None:
+        """Take the snapshot and read no row, for a `count`."""
+
+    async def count(self, but: Collection[Key]) -> int:
+        """The number of rows in the whole store, other than those with these keys."""
 
 
 class SearchableBackend(Backend, Protocol):

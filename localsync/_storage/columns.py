@@ -18,40 +18,34 @@ import math
 import re
 import sqlite3
 import sys
-from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import MAXYEAR, MINYEAR, date, datetime
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, TypeAlias
 from uuid import UUID
 
+from localsync._query.indexes import Terms
 from localsync._query.narrowing import successor
 from localsync._query.nodes import Node
 from localsync._storage.quoting import literal
 from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT, TAG, sortable
 from localsync._values.decimals import ComparableDecimal
 from localsync._values.equality import is_nan
+from localsync._values.keys import KeyFields
 from localsync._values.order import Kind, sort_key
 
 Value: TypeAlias = int | float | str | bytes
 Interval: TypeAlias = tuple[Value, Value]
 """Both ends are included."""
 Steps: TypeAlias = tuple[str | int, ...]
+Path: TypeAlias = tuple[Steps, str]
+"""The way to a field, and the function that is applied to it, if any."""
 
 UNSURE = b""
 NULL = -math.inf
 _LARGEST = sys.float_info.max
-
-RANGES: dict[int, Interval] = {
-    Kind.NUMBER: (-_LARGEST, _LARGEST),
-    Kind.STR: ("", UNSURE),
-    Kind.DATE: (b"a", b"b"),
-    Kind.DATETIME: (b"b", b"c"),
-    Kind.INSTANT: (b"c", b"d"),
-    Kind.UUID: (b"d", b"e"),
-}
-"""Where in a column the values of each kind lie."""
+_DIGEST_SIZE = 6
 
 # The letter that starts a blob -> the path from a tagged value to its sortable text.
 _TAGGED = {"a": '"$ls.date"', "b": '"$ls.datetime"[0]', "c": '"$ls.instant"[0]', "d": '"$ls.uuid"'}
@@ -61,31 +55,52 @@ _ODD_NAME = re.compile(r'["\\/\x00-\x1f\x7f\ud800-\udfff]')
 _MOST_INT_STEPS = 3  # each doubles the number of paths to try
 
 
-def column(node: Node) -> str | None:
-    """The SQL for a field, or for its `lower()` or `upper()`. None where there is none."""
+def path_of(node: Node) -> Path | None:
+    """None unless the expression is a field, or its `lower()` or `upper()`."""
     function, field = "", node
     if node.op in ("lower", "upper"):
         function, field = node.op, node.args[0]
-    if field.op != "path" or field.args:
+    if field.op != "path" or field.args or not field.value:
         return None
-    return _column(field.value, function)
+    return field.value, function
 
 
-def index_name(store: str, node: Node) -> str:
-    """Some words for whoever reads a query plan, and a hash that tells indexes apart."""
-    digest = blake2b(f"{store}\0{column(node)}".encode(), digest_size=6).hexdigest()
-    words = re.findall("[A-Za-z0-9]+", f"{store} {node.text.removeprefix('F')}"[:80])
-    return "_".join(["_localsync", *words, digest])
+def column(path: Path | None) -> str | None:
+    """The SQL for it, if there is any."""
+    return None if path is None else _column(*path)
 
 
-def index_definitions(store: str, nodes: Iterable[Node]) -> dict[str, str]:
-    """Name -> terms. An expression with no column gets no index, and its queries scan."""
-    definitions = {}
-    for node in nodes:
-        sql = column(node)
-        if sql is not None:
-            definitions[index_name(store, node)] = f"{sql}, key"
-    return definitions
+def digest(store: str, sql: str) -> str:
+    return blake2b(f"{store}\0{sql}".encode(), digest_size=_DIGEST_SIZE).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def digests_in(index_name: str) -> tuple[str, ...]:
+    """Those of its columns. So a name alone tells what an index can serve."""
+    digests = index_name.rpartition("_")[2]
+    length = 2 * _DIGEST_SIZE
+    return tuple(digests[at : at + length] for at in range(0, len(digests) or 1, length))
+
+
+def indexable(terms: Terms, key: KeyFields) -> Terms:
+    """An index's terms up to one that SQL cannot read, or to the key, which ends every index."""
+    for place, node in enumerate(terms):
+        path = path_of(node)
+        if column(path) is None or path == ((key,), ""):
+            return terms[:place]
+    return terms
+
+
+def index_definition(store: str, terms: Terms) -> tuple[str, str]:
+    """The name and the SQL of an index on `indexable` terms.
+
+    The name has some words for whoever reads a query plan, and then the digests of its columns.
+    """
+    found = [str(column(path_of(node))) for node in terms]
+    texts = " ".join(node.text.removeprefix("F") for node in terms)
+    words = re.findall("[A-Za-z0-9]+", f"{store} {texts}"[:80])
+    digests = "".join(digest(store, sql) for sql in found)
+    return "_".join(["_localsync", *words, digests]), ", ".join([*found, "key"])
 
 
 @lru_cache(maxsize=256)
@@ -181,6 +196,13 @@ def is_exact(value: Any) -> bool:
     if isinstance(value, str):
         return not AWKWARD.search(value)
     return isinstance(value, int | float) and abs(value) < 2**52 and value == int(value)
+
+
+def is_exact_blob(value: Any) -> bool:
+    """The same, for a date, a datetime or a UUID. `sortable` blurs the first and last instants."""
+    if isinstance(value, datetime):
+        return MINYEAR + 1 < value.year < MAXYEAR - 1
+    return isinstance(value, date | UUID)
 
 
 def around(value: Any) -> Interval | None:

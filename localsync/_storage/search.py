@@ -1,37 +1,40 @@
 """Reading a query's candidates from one snapshot, a page at a time.
 
-Under a `limit` the rows come in the order of the first term, after those that SQL cannot place.
-Once the caller has enough, `stop` leaves only the rows that might still sort before the last.
+Under a `limit` the rows come in the query's order, as far as SQL can tell that, and those that it
+cannot place come early. Once the caller has enough, `stop` leaves only the rows that might still
+sort before the last.
 """
 
 import sqlite3
-from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from localsync._query.functions import is_null
 from localsync._query.head import Head
 from localsync._query.ranks import Rank
 from localsync._query.sources import Plan
-from localsync._storage import columns, tables
-from localsync._storage.columns import NULL, UNSURE
+from localsync._query.table import key_node
+from localsync._storage import tables
 from localsync._storage.quoting import quote
-from localsync._storage.statements import Statement, Statements
-from localsync._storage.stores import exists
-from localsync._values.keys import Key, from_column
+from localsync._storage.routes import KEY, Routes
+from localsync._storage.statements import TALLY, Statement, Statements, Step, without_tally
+from localsync._storage.stores import count, exists
+from localsync._storage.walks import Ending
+from localsync._values.keys import Key, from_column, to_column
 from localsync._values.order import Kind
 from localsync._values.records import Record, RowCodec
 
 # Rows up to this many bytes are not added up, which is slow: their number bounds them well enough.
 _SMALL = 512
+_FEW_STRAYS = 4
 
 
-class LastRow(NamedTuple):
+class _LastRow(NamedTuple):
     key: Key
     record: Record
-    column: Any
-    """The first term of the order, as SQL reads it from this row."""
+    found: tuple[Any, ...]
+    """As its statement gave it."""
+    steps: tuple[Step, ...]
 
 
 class _Page:
@@ -41,72 +44,66 @@ class _Page:
     """
 
     def __init__(self, size: int) -> None:
-        self.stored_keys: list[object] = []
-        """Two statements can give the same row, so a key may be here twice."""
-        self._texts: list[bytes] = []
-        self._size = size
+        self.rows: list[tuple[Any, ...]] = []
+        """Two statements can give the same row, so it may be here twice."""
+        self.size = size
         self._room = tables.PAGE_BYTES
 
-    @property
-    def is_full(self) -> bool:
-        return len(self._texts) >= self._size or self._room <= 0
-
-    def fill(self, cursor: sqlite3.Cursor) -> None:
-        """Add rows until it is full or they end."""
-        keys, texts = self.stored_keys, self._texts
-        for key, text in islice(cursor, self._size - len(texts)):
-            keys.append(key)
-            texts.append(text)
+    def fill(self, cursor: sqlite3.Cursor) -> bool:
+        """Add rows until they end, or until it is full and this gives True."""
+        rows = self.rows
+        for row in islice(cursor, self.size - len(rows)):
+            rows.append(row)
+            text = row[1]
             if text and len(text) > _SMALL:
                 self._room -= len(text)
                 if self._room <= 0:
-                    break
+                    return True
+        return len(rows) >= self.size
 
     def records(self) -> dict[Key, Record]:
-        keys: Iterable[Key] = self.stored_keys
+        keys: Iterable[Key] = [row[0] for row in self.rows]
         if bytes in set(map(type, keys)):  # any other key is stored as itself
             keys = map(from_column, keys)
-        return dict(zip(keys, map(Record, self._texts), strict=True))
+        return dict(zip(keys, [Record(row[1]) for row in self.rows], strict=True))
 
 
 class Search:
+    _routes: Routes
+    _statements: Statements
+
     def __init__(self, codec: RowCodec, head: Head, indexes: Collection[str]) -> None:
         self._codec = codec
         self._head = head
         self._indexes = indexes
-        self._statements = Statements(codec, head, indexes)
-        self._waiting: deque[Statement] = deque()
-        """The statements that have rows left to give. `_cursor` is the first one's."""
+        self.done = False
+        self._waiting: Iterator[Statement] | None = None
         self._cursor: sqlite3.Cursor | None = None
+        """That of the last statement in `_ran`, while it has rows left to give."""
         self._ran: list[Statement] = []
-        self._has_begun = False
-        self.last: LastRow | None = None
+        self._last: _LastRow | None = None
         """The row that filled the latest page, if it came in order."""
+        self._ending: Ending | None = None
+        self._examined: int | None = None
 
-    @property
-    def done(self) -> bool:
-        return self._has_begun and not self._waiting
+    def keep_tally(self) -> None:
+        """Before the first `read`, if a `plan` is to follow. It slows every row."""
+        self._examined = 0
 
     def read(self, sql: sqlite3.Connection, size: int) -> dict[Key, Record]:
-        """On the thread: up to `size` more rows. Large rows fill a page sooner, so see `done`."""
-        if not self._has_begun:
-            if exists(sql, self._codec.store):  # a restore may have taken it away
-                self._waiting.extend(self._statements.to_begin(sql))
-            self._has_begun = True
-        self.last = None
+        """On the thread: about `size` more rows. Large rows fill a page sooner, so see `done`."""
+        self._last = None
         page = _Page(size)
-        while self._waiting and not page.is_full:
-            statement = self._waiting[0]
-            if self._cursor is None:
-                self._cursor = sql.execute(statement.text, statement.values)
-                self._ran.append(statement)
-            page.fill(self._cursor)
-            if not page.is_full:  # so the statement has no more rows
-                self._waiting.popleft()
-                self.close()
+        try:
+            self._fill(sql, page)
+        except sqlite3.OperationalError:
+            if exists(sql, self._codec.store):  # a restore may have taken it away
+                raise
+            self.done = True
         records = page.records()
-        if records and page.is_full and self._waiting[0].ordered:
-            self.last = self._locate(sql, page.stored_keys[-1], records)
+        if not self.done and self._ran[-1].steps:
+            key = from_column(page.rows[-1][0])
+            self._last = _LastRow(key, records[key], page.rows[-1], self._ran[-1].steps)
         return records
 
     def close(self) -> None:
@@ -117,77 +114,88 @@ class Search:
 
     def frontier(self) -> Rank | None:
         """The rank up to which every match will have been read, if the search stops now."""
-        if self.last is None or self._head.rank is None:
+        if self._last is None or self._head.rank is None or self._routes.order is None:
             return None
-        key, record, column = self.last
+        key, record, found, steps = self._last
         row = self._codec.data(key, record)
-        rank = self._head.rank(key, row)
-        if not self._head.terms:
-            return rank
-        value = self._head.terms[0].node.evaluate(row)
-        if not _agrees(column, value):
+        self._ending = ending = self._routes.order.ending(steps, found, key, row)
+        if ending is None:
             return None
-        if self._statements.ties_go_by_key(value):
-            return rank
-        # `stop` reads all the rows that tie on the first term, so the frontier lies past them.
-        return (*rank[:2], Kind.END + 1)
+        rank = self._head.rank(key, row)
+        return rank if ending.depth is None else (*rank[: 2 * ending.depth], Kind.END + 1)
+
+    @property
+    def has_reached_frontier(self) -> bool:
+        """After `frontier` gave one: whether `stop` would leave nothing to read."""
+        return self._ending is not None and not self._ending.regions
 
     def stop(self, sql: sqlite3.Connection) -> None:
         """On the thread, after `frontier` gave one."""
-        assert self.last is not None
-        key, record, column = self.last
+        assert self._ending is not None
         self.close()
-        self._waiting.clear()
-        if self._head.terms:
-            value = self._head.terms[0].node.evaluate(self._codec.data(key, record))
-            self._waiting.extend(self._statements.to_finish(key, value, column))
+        self._waiting = self._statements.unordered(self._ending.regions)
+        self.done = self.has_reached_frontier
 
-    def plan(self, sql: sqlite3.Connection, examined: int) -> Plan:
+    def count(self, sql: sqlite3.Connection, but: Collection[Key]) -> int:
+        """On the thread: the store's rows, other than those with these keys. It reads none."""
+        store = self._codec.store
+        if not exists(sql, store):
+            return 0
+        total = count(sql, store)
+        for chunk in tables.chunks(map(to_column, but)):
+            query = f"SELECT count(*) FROM {quote(store)} WHERE key IN ({tables.marks(chunk)})"
+            [(found,)] = sql.execute(query, chunk)
+            total -= found
+        return total
+
+    def plan(self, sql: sqlite3.Connection) -> Plan:
         """On the thread: what was run."""
         lines: list[str] = []
-        for statement in self._ran:
-            steps = sql.execute("EXPLAIN QUERY PLAN " + statement.text, statement.values)
+        for text, values in {each.text: each.values for each in self._ran}.items():
+            steps = sql.execute("EXPLAIN QUERY PLAN " + text, values)
             lines += [description for *_, description in steps]
         sqlite_plan = "\n".join(lines)
+        texts = dict.fromkeys(without_tally(statement.text) for statement in self._ran)
+        return Plan(
+            self._index_in(sqlite_plan), self._examined or 0, ";\n".join(texts), sqlite_plan
+        )
+
+    def _fill(self, sql: sqlite3.Connection, page: _Page) -> None:
+        if self._waiting is None:
+            self._waiting = self._begin(sql)
+        while True:
+            if self._cursor is None:
+                statement = next(self._waiting, None)
+                if statement is None:
+                    self.done = True
+                    return
+                self._cursor = sql.execute(statement.text, statement.values)
+                self._ran.append(statement)
+            before = len(page.rows)
+            if page.fill(self._cursor):
+                return
+            self.close()
+            if not self._ran[-1].steps:  # these may well not match, and a second page costs more
+                page.size += min(len(page.rows) - before, _FEW_STRAYS)
+
+    def _begin(self, sql: sqlite3.Connection) -> Iterator[Statement]:
+        tallied = self._examined is not None
+        if tallied:
+            sql.create_function(TALLY, 1, self._tally)
+        self._statements = Statements(self._codec.store, tallied=tallied)
+        self._routes = Routes(self._codec, self._head, self._indexes, self._statements)
+        return self._routes.choose(sql)
+
+    def _tally(self, _: object) -> bool:
+        self._examined = (self._examined or 0) + 1
+        return True
+
+    def _index_in(self, sqlite_plan: str) -> str | None:
+        """The index that was chosen, if SQLite did use it; or else the last that it used."""
+        chosen = self._routes.index
         used = [word for word in sqlite_plan.split() if word in self._indexes]
-        texts = dict.fromkeys(statement.text for statement in self._ran)
-        return Plan(used[-1] if used else None, examined, ";\n".join(texts), sqlite_plan)
-
-    def _locate(
-        self, sql: sqlite3.Connection, stored_key: object, page: dict[Key, Record]
-    ) -> LastRow:
-        """Ask SQL where it sorted a row. Selecting that with every row would slow the scan."""
-        key = from_column(stored_key)
-        if self._statements.column is None:
-            return LastRow(key, page[key], UNSURE)
-        query = f"SELECT {self._statements.column} FROM {quote(self._codec.store)} WHERE key = ?"
-        found = sql.execute(query, [stored_key]).fetchall()
-        if not found or self._may_have_come_early(sql, stored_key, found[0][0]):
-            return LastRow(key, page[key], UNSURE)
-        return LastRow(key, page[key], found[0][0])
-
-    def _may_have_come_early(
-        self, sql: sqlite3.Connection, stored_key: object, column: Any
-    ) -> bool:
-        """Whether a stale index still has an entry from one of the row's old values.
-
-        SQLite before 3.32 leaves one where another version had placed a float differently. The
-        rows between that entry and the row's true place would pass for read.
-        """
-        statement = self._waiting[0]
-        if statement.start is None:
-            return False
-        if column in (None, NULL, UNSURE):  # whose rows other statements read
-            return True
-        earlier = self._statements.earlier_entry(statement.start, column, stored_key)
-        if sql.execute(earlier.text, earlier.values).fetchall():
-            return True
-        self._waiting[0] = statement._replace(start=column)  # no stretch is looked through twice
-        return False
-
-
-def _agrees(column: Any, value: Any) -> bool:
-    """Whether SQL sorted a row where Python does. A schema may have filled or converted it."""
-    if is_null(value):
-        return column in (None, NULL)
-    return column in columns.points(value)
+        if chosen in used:
+            return chosen
+        if chosen == KEY or (not used and "MULTI-INDEX OR" in sqlite_plan):
+            return key_node(self._codec.key).text
+        return used[-1] if used else None

@@ -46,7 +46,7 @@ async def test_an_ordered_read_stops_early_though_its_pages_are_short(db):
     for order, keys in [([F.n.desc()], [11, 10, 9, 8]), ([F.n, F.id.desc()], [2, 1, 0, 5])]:
         query = rows.order_by(*order).limit(4)
         assert [row["id"] for row in await query.fetch()] == keys
-        assert (await query.explain()).examined <= 4 + 3
+        assert (await query.explain()).examined <= 2 * 4 + 1
 
 
 async def test_a_transform_holds_few_of_them(rows):

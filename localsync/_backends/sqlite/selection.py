@@ -1,6 +1,6 @@
 """One search of an on-demand store, on a reader of its own, from the event loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from localsync._backends.sqlite.handles import Handles
@@ -36,50 +36,62 @@ class SqliteSelection:
         self._position = position
         self._publisher = publisher
         self._has_begun = False
-        self._stop_next = False
+        self._has_ended = False
+        self._is_stopping = False
+        self.done = False
 
-    @property
-    def done(self) -> bool:
-        return self._search.done
+    def keep_tally(self) -> None:
+        self._search.keep_tally()
 
     def frontier(self) -> Rank | None:
         return self._search.frontier()
 
     def stop(self) -> None:
-        self._stop_next = True
+        self._is_stopping = True
+        self.done = self._search.has_reached_frontier
 
     async def read(self, size: int) -> dict[Key, Record]:
-        if not self._has_begun:
-            self._has_begun = True
-            return await self._read_first(size)
-        stop, self._stop_next = self._stop_next, False
-        return await self._run(lambda: self._next_page(size, stop))
+        stop, self._is_stopping = self._is_stopping, False
+        if self._has_begun:
+            page = await self._run(lambda: self._next_page(size, stop))
+        else:
+            page = await self._begin(lambda: self._next_page(size, stop))
+        self.done = self._search.done
+        return page
 
-    async def plan(self, examined: int) -> Plan:
-        return await self._run(lambda: self._search.plan(self._reader.sql, examined))
+    async def begin(self) -> None:
+        await self._begin(lambda: None)
+
+    async def count(self, but: Collection[Key]) -> int:
+        return await self._run(lambda: self._search.count(self._reader.sql, but))
+
+    async def plan(self) -> Plan:
+        return await self._run(lambda: self._search.plan(self._reader.sql))
 
     async def close(self) -> None:
-        if self._has_begun and not self.done:
-            await self._reader.run(self._end)
+        """No one waits for the snapshot to end. The reader's next job comes after that."""
+        if self._has_begun and not self._has_ended:
+            self._reader.run_unheard(self._end)
 
-    async def _read_first(self, size: int) -> dict[Key, Record]:
+    async def _begin(self, read: Callable[[], T]) -> T:
         """The news of the same snapshot comes with it, so that the collection is no older."""
-        request = self._position.request(Needs())
-        news, page = await self._run(lambda: self._first_page(request, size))
+        self._has_begun = True
+        needs = Needs()
+        request = self._position.request(needs)
+        news, result = await self._run(lambda: (self._read_news(request), read()))
         with self._publisher:
-            is_applied = self._position.apply(news, Needs())
+            is_applied = self._position.apply(news, needs)
         if not is_applied:
-            await self._reads.refresh(Needs(), "urgent")
-        return page
+            await self._reads.refresh(needs, "urgent")
+        return result
 
     async def _run(self, function: Callable[[], T]) -> T:
         return await self._reads.guarded(lambda: self._reader.run(function))
 
     # On the reader's thread
 
-    def _first_page(self, request: Request, size: int) -> tuple[News, dict[Key, Record]]:
-        sql = self._handles.begin_reading(self._reader)
-        return read_news(sql, request), self._next_page(size, stop=False)
+    def _read_news(self, request: Request) -> News:
+        return read_news(self._handles.begin_reading(self._reader), request)
 
     def _next_page(self, size: int, stop: bool) -> dict[Key, Record]:
         if stop:
@@ -90,6 +102,7 @@ class SqliteSelection:
         return page
 
     def _end(self) -> None:
+        self._has_ended = True
         self._search.close()
         if self._reader.is_open:
             self._reader.sql.rollback()

@@ -4,8 +4,7 @@ from contextlib import nullcontext
 
 from localsync._names import paths, restoring
 from localsync._platform import shield
-from localsync._storage import history, repair
-from localsync._storage.search import Search
+from localsync._storage import history, repair, walks
 from localsync._storage.upkeep import Upkeep
 from tests.mutants.planting import fault
 
@@ -44,10 +43,10 @@ def add_nothing(real, sql):
 @fault(
     "a stale index entry ends a search",
     f"{REPAIR}::test_an_entry_left_from_an_old_value_misplaces_no_row",
-    around=Search._may_have_come_early,
+    around=walks._tie_at,
 )
-def trust_the_index(real, search, sql, stored_key, column):
-    return False
+def trust_the_index(real, level, place, value):
+    return [level.axis.around(value)] if value is not None else level.axis.nulls
 
 
 @fault(
