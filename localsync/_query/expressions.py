@@ -7,7 +7,7 @@ of its own, and `F.text.lower` becomes a method only when it is called.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from localsync._query.nodes import AGGREGATES, Node
@@ -82,6 +82,9 @@ class Expr:
         """The field of this name."""
         if name.startswith("__") and name.endswith("__"):  # `copy` and others probe for these
             raise AttributeError(name)
+        node = self.__node__
+        if node.op == "path" and not node.args and type(name) is str:
+            return Expr(_field_of(node, name))
         return self[name]
 
     def __getitem__(self, step: str | int) -> Expr:
@@ -431,6 +434,8 @@ def node_of(expr: object, step: str, *, aggregate: bool = False) -> Node:
     if not isinstance(expr, Expr):
         hint = f"F[{expr!r}]" if isinstance(expr, str) else "F.votes > 3 or F.owner.is_null()"
         raise TypeError(f"{step} takes an expression, such as {hint}, not {expr!r}")
+    if not aggregate and not expr.__node__.has_aggregate:
+        return expr.__node__
     for leaf in expr.__node__.leaves():
         if aggregate and leaf.op not in AGGREGATES:
             raise TypeError(
@@ -460,6 +465,12 @@ def _terms_of(index: object) -> tuple[Node, ...]:
         if isinstance(term, list):
             raise TypeError("a compound index is a tuple, as in indexes=[(F.state, F.priority)]")
     return tuple(node_of(term, "indexes=") for term in terms)
+
+
+@lru_cache(maxsize=1024)
+def _field_of(path: Node, name: str) -> Node:
+    """A program names the same few fields again and again, so each is compiled only once."""
+    return Node("path", (), (*path.value, name))
 
 
 def _without_last_step(path: Node) -> Node:

@@ -25,9 +25,9 @@ _EQUALITIES = frozenset({"==", "!=", "is_in"})
 _TESTS = frozenset({"==", "!=", "<", "<=", ">", ">=", "like", "ilike", "startswith"})
 _ARITHMETIC = frozenset({"+", "-", "*", "/"})
 _HOLDERS = (ValueType.LIST, ValueType.TUPLE, ValueType.SET)
-_BOOL = of_types([ValueType.BOOL])
-_INT = of_types([ValueType.INT])
-_STR = of_types([ValueType.STR])
+_BOOL = of_types((ValueType.BOOL,))
+_INT = of_types((ValueType.INT,))
+_STR = of_types((ValueType.STR,))
 _MOST_LEVELS_SHOWN = 3
 
 
@@ -54,7 +54,7 @@ class Inference:
             return self._follow(node)
         if op == "value":
             return of_types(types_of_value(node.value))
-        operands = [self.outline(operand) for operand in node.operands]
+        operands = list(map(self.outline, node.operands))
         if op in _TESTS or op in _ARITHMETIC:
             first, second = types_in(operands[0]), types_in(operands[1])
             results = _results(op, first, second)

@@ -6,12 +6,12 @@ Whatever is derived from a node is cached on it, so a part that is used twice is
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from hashlib import blake2b
 from operator import methodcaller
 from typing import Any, TypeAlias
 
 from localsync._query.functions import FUNCTIONS, walk
+from localsync._query.lazy import lazy
 from localsync._values.missing import MISSING
 from localsync._values.order import identity
 from localsync._values.records import Row as Row
@@ -39,7 +39,9 @@ class Node:
         self._is_secret = is_secret
         self.levels: int = 0
         """How deep it nests. A chain of `&` or of `|` is one level, as it is evaluated flat."""
+        self.has_aggregate: bool = op in AGGREGATES
         for arg in args:
+            self.has_aggregate |= arg.has_aggregate
             continues_chain = op in _LOGIC and arg.op == op
             levels = arg.levels if continues_chain else arg.levels + 1
             self.levels = max(self.levels, levels)
@@ -47,13 +49,15 @@ class Node:
     def with_args(self, args: tuple[Node, ...]) -> Node:
         return Node(self.op, args, self.value, is_secret=self._is_secret)
 
-    @cached_property
+    @lazy
     def operands(self) -> list[Node]:
         """The args, with a chain of `&` or of `|` made flat."""
         return self.terms(self.op) if self.op in _LOGIC else list(self.args)
 
     def terms(self, op: str) -> list[Node]:
         """The parts that `op` joins here; just this node, if it is another operation."""
+        if self.op != op:
+            return [self]
         return self._outermost(lambda node: node.op != op)
 
     def leaves(self) -> list[Node]:
@@ -76,20 +80,20 @@ class Node:
                 waiting.extend(reversed(node.args))
         return found
 
-    @cached_property
+    @lazy
     def signature(self) -> str:
         """Equal for expressions that are written alike."""
         operands = [node.signature for node in self.operands]
         description = f"{self.op} {operands} {spell(self.value)}"
         return blake2b(description.encode(), digest_size=16).hexdigest()
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         """As a user would write it, cut short where it is long."""
         text = self._spell()
         return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
 
-    @cached_property
+    @lazy
     def evaluate(self) -> Evaluate:
         """An aggregate reads its result, by its signature, from the row that its group makes."""
         op, value = self.op, self.value

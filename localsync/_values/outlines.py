@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from localsync._values.instances import field_names, has_fields
@@ -59,7 +60,8 @@ _BARE = {ValueType.UNKNOWN: UNKNOWN[0]} | {
 }
 
 
-def of_types(types: Iterable[str]) -> Outline:
+@lru_cache(maxsize=1024)
+def of_types(types: ValueTypes) -> Outline:
     """With nothing known of what is within them."""
     return tuple([_BARE[name] for name in types])
 
@@ -151,7 +153,7 @@ def _of_default(default: Any, shape: Shape, outline: Outline) -> Outline:
     types = types_of_value(default)
     if types == (ValueType.UNKNOWN,) and Trait.TEXTUAL in shape.holds:
         return ()
-    return of_types(name for name in types if name not in types_in(outline))
+    return of_types(tuple(name for name in types if name not in types_in(outline)))
 
 
 def _choices(
