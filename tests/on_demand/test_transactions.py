@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 import pydantic
 import pytest
 
+import localsync
 from localsync import ConflictError, F, NotReadyError
 from localsync._storage import tables
 from localsync._storage.search import Search
@@ -319,6 +320,7 @@ async def test_a_schema_may_sort_rows_otherwise_than_they_are_stored(behind):
     jobs = await behind.db.collection("typed", mode="on-demand", schema=Job, indexes=[F.priority])
     for key in range(30):
         behind.tool.put("typed", {"id": key, "priority": str(key + 9)})
+    await behind.db.refresh()
     assert [row.id for row in await claim(jobs)] == [0]
 
 
@@ -328,6 +330,19 @@ async def test_a_query_may_be_the_first_use_of_a_store_or_an_index(behind):
     for name, expected in [("old", [0]), ("new", [])]:
         jobs = behind.db.collection(name, mode="on-demand", indexes=[(F.state, F.priority)])
         assert ids(await claim(jobs)) == expected
+
+
+async def test_a_store_that_was_just_made_with_another_key_is_searched_by_that(behind):
+    rows = behind.db.collection("rows", mode="on-demand")
+    behind.gates.hold("commit")
+    write = behind.db.transaction(rows.where(F.id == 5).all)
+    await behind.gates.arrival("commit")
+    behind.gates.let_pass("commit")
+    async with localsync.connect("app") as other:
+        theirs = other.collection("rows", key="name")
+        await theirs.put_many({"name": f"n{n}", "id": n} for n in range(30))
+    behind.gates.open()
+    assert await write == [{"name": "n5", "id": 5}]
 
 
 # With handlers, and news that comes late
@@ -369,16 +384,17 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("when", ["before the rows arrive", "after"])
+@pytest.mark.parametrize("when", ["before the rows arrive", "before the count arrives", "after"])
 @pytest.mark.parametrize("change", CHANGES)
 async def test_rows_that_were_found_give_way_to_newer_news(behind, jobs, change, when):
     script, first, growth = CHANGES[change]
     log, handler = await behind.db.collection("log"), HeldHandler()
 
     def look():
-        seen = jobs.where(NEW).order_by(F.priority).first()["id"], jobs.query().count()
         log.put({"id": 1})
-        return seen
+        if "count" in when:
+            jobs.query().count()
+        return jobs.where(NEW).order_by(F.priority).first()["id"], jobs.query().count()
 
     behind.gates.hold("read")
     write = behind.db.transaction(look, on_write=handler)
