@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import localsync
-from localsync import Collection, Database, F, Write
+from localsync import Collection, Database, F
 
 Job = dict[str, Any]
 Command = Callable[..., Awaitable[None]]
@@ -40,30 +40,24 @@ async def work(db: Database, jobs: Collection[Job], folder: str, seconds: str = 
     lease = float(seconds)
     unfinished = jobs.where(F.due != None).order_by(F.due)  # due: when it may next be claimed
 
-    def claim() -> Job | None:
+    def claim(job: Job) -> None:
         now = time.time()
-        if job := unfinished.where(F.due <= now).first():
-            fields = {"state": "running", "worker": os.getpid(), "tries": job["tries"] + 1}
-            jobs.update(job["url"], {**fields, "due": now + lease, "changed": now})
-            return job | fields
-        return None
+        job.update(state="running", worker=os.getpid(), due=now + lease, changed=now)
+        job["tries"] += 1
 
-    def report(job: Job, **fields: object) -> Write[Job]:
+    async def report(job: Job, **fields: object) -> None:
         """Change a job, unless it was taken over while this worker was held up."""
-
-        def edit(row: Job) -> None:
-            if row["tries"] == job["tries"]:
-                row.update(fields, changed=time.time())
-
-        return jobs.update(job["url"], edit)
+        still_ours = jobs.where((F.url == job["url"]) & (F.tries == job["tries"]))
+        await still_ours.update({**fields, "changed": time.time()})
 
     while True:
-        if (job := await db.transaction(claim)) is None:
+        if not (claimed := await unfinished.where(F.due <= time.time()).limit(1).update(claim)):
             [soonest] = await unfinished.limit(1).wait()
             with suppress(TimeoutError):  # until that lease runs out, or a job is due before it
                 async with asyncio.timeout(soonest["due"] - time.time()):
                     await unfinished.where(F.due < soonest["due"]).limit(1).wait()
             continue
+        [job] = claimed
         download = asyncio.create_task(asyncio.to_thread(save, job["url"], Path(folder)))
         while not (await asyncio.wait([download], timeout=lease / 3))[0]:
             await report(job, due=time.time() + lease)

@@ -1,4 +1,4 @@
-"""Each recipe of docs/recipes.md, on the Django backend whose files the page shows."""
+"""Each Django recipe of docs/recipes.md, on the backend whose files the page shows."""
 
 import asyncio
 import re
@@ -27,6 +27,7 @@ HERE = Path(__file__).parent
 
 def test_the_page_shows_the_code_that_is_tested():
     page = (HERE.parents[1] / "docs/recipes.md").read_text("utf-8")
+    _, page = page.split("## A Django backend")
     blocks = re.findall(r'(?ms)^```\w+ title="(.*?)"\n(.*?)^```', page)
     assert len(blocks) == page.count("```") / 2 > 0
     for title, block in blocks:
