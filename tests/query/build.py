@@ -1,11 +1,16 @@
-"""The model's expressions and pipelines, as a user would write them for localsync."""
+"""The model's stores, queries and actions, as a user would write them for localsync."""
 
+import dataclasses
 import operator
-from functools import reduce
+from functools import cache, reduce
+from typing import Any, TypedDict
+
+import msgspec
+import pydantic
 
 import localsync
-from localsync import F
-from tests.query import model
+from localsync import MISSING, F
+from tests.query import grammar, model
 
 OPERATORS = model.COMPARISONS | model.ARITHMETIC
 OPERATORS |= {"eq": operator.eq, "ne": operator.ne, "and": operator.and_, "or": operator.or_}
@@ -47,6 +52,8 @@ def query(pipeline, collections):
                 result = result.order_by(
                     *(expression(e)["desc" if down else "asc"](nulls) for e, down, nulls in terms)
                 )
+            case ("after", cursor):
+                result = result.after(cursor and cursor[1])
             case ("agg", by, aggregates):
                 result = (result.group_by(**columns(by)) if by else result).agg(
                     **columns(aggregates)
@@ -56,3 +63,71 @@ def query(pipeline, collections):
             case (name, *arguments):
                 result = getattr(result, name)(*arguments)
     return result
+
+
+def options(store):
+    """What a collection is opened with."""
+    indexes = [tuple(map(expression, terms)) for terms in store.indexes]
+    return {
+        "key": store.key,
+        "schema": store.schema and schema(store.schema, store.key_types, *store.defaults.items()),
+        "indexes": [terms if len(terms) > 1 else terms[0] for terms in indexes],
+    }
+
+
+@cache
+def schema(kind, key_types, *defaults):
+    fields = [*key_types, *((name, Any, value) for name, value in defaults)]
+    match kind:
+        case "dataclass":
+            return dataclasses.make_dataclass("Row", fields)
+        case "Struct":
+            return msgspec.defstruct("Row", fields)
+        case "pydantic":
+            optional = {name: (Any, value) for name, value in defaults}
+            required = {name: (annotation, ...) for name, annotation in key_types}
+            return pydantic.create_model("Row", **required, **optional)
+    others = dict.fromkeys(grammar.VALUES, Any)
+    return TypedDict("Row", dict(key_types) | others, total=False)
+
+
+def plain(result):
+    """With dicts in place of a schema's instances."""
+    if isinstance(result, list):
+        return list(map(plain, result))
+    if isinstance(result, dict):
+        return {name: plain(value) for name, value in result.items()}
+    if type(result).__name__ == "Row":
+        return {name: getattr(result, name) for name in type(result).__annotations__}
+    return result
+
+
+def edit(spec):
+    if spec[0] == "set":
+        return {name: MISSING if v is model.ABSENT else v for name, v in spec[1].items()}
+    _, one, other = spec
+
+    def swap(row):
+        if isinstance(row, dict):
+            row[one], row[other] = row.get(other), row.get(one)
+        else:
+            first, second = getattr(row, one), getattr(row, other)
+            setattr(row, one, second)
+            setattr(row, other, first)
+
+    return swap
+
+
+def perform(action, collections):
+    """Gives a `Write`, or what was read."""
+    match action:
+        case ("put", store, new):
+            return collections[store].put_many(new.values())
+        case ("replace", store, new):
+            return collections[store].replace(new.values())
+        case ("delete_key", store, key):
+            return collections[store].delete(key, missing_ok=True)
+        case ("update", pipeline, spec):
+            return query(pipeline, collections).update(edit(spec))
+        case (name, pipeline):
+            return getattr(query(pipeline, collections), name)()

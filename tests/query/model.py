@@ -1,7 +1,7 @@
 """What a query means, worked out naively on lists. It shares no code with localsync.
 
 An expression is `("field", *path)`, `("value", v)` or `(operation, *arguments)`. A pipeline is
-`(store, *steps)`. A relation is a list of `(key, row)`.
+`(store, *steps)`. A relation is a list of `(key, row)`. `perform` lists the actions.
 """
 
 import math
@@ -9,7 +9,7 @@ import operator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import cmp_to_key, reduce
+from functools import cache, cmp_to_key, reduce
 from uuid import UUID
 
 ABSENT = object()
@@ -45,7 +45,12 @@ def kind(value):
         return "null"
     if isinstance(value, datetime):
         return "aware" if value.tzinfo else "naive"
-    return next(name for name, types in TYPES.items() if isinstance(value, types))
+    return kind_of_type(type(value))
+
+
+@cache
+def kind_of_type(cls):
+    return next(name for name, types in TYPES.items() if issubclass(cls, types))
 
 
 TYPES = {"number": NUMBER, "str": str, "bytes": (bytes, bytearray), "date": date, "time": time}
@@ -61,6 +66,8 @@ def sign(a, b):
 
 def order(a, b):
     """The sort order, as -1, 0 or 1."""
+    if type(a) is type(b) and type(a) in (int, str, UUID):
+        return sign(a, b)
     if kind(a) != kind(b):
         return sign(KINDS.index(kind(a)), KINDS.index(kind(b)))
     if is_null(a) or same(a, b):
@@ -186,6 +193,8 @@ def aggregate(expression, rows):
     if not arguments:
         return len(rows)
     values = [value for row in rows if not is_null(value := evaluate(arguments[0], row))]
+    if name == "collect":
+        return values
     if name == "count" or not values:
         return len(values) if name == "count" else None
     if name in ("min", "max"):
@@ -205,8 +214,8 @@ def by_key(relation):
     return sorted(relation, key=cmp_to_key(lambda a, b: order(a[0], b[0])))
 
 
-def sort(relation, terms):
-    """Terms are `(expression, descending, nulls)`."""
+def ordering(terms):
+    """Compares two `(key, row)`. Terms are `(expression, descending, nulls)`."""
 
     def before(a, b):
         for expression, descending, nulls in terms:
@@ -217,12 +226,12 @@ def sort(relation, terms):
                 return -difference if descending else difference
         return order(b[0], a[0]) if terms[-1][1] else order(a[0], b[0])
 
-    return sorted(relation, key=cmp_to_key(before))
+    return before
 
 
 def group(relation, columns, aggregates):
     groups = [] if columns else [({}, [])]
-    for _, row in relation:
+    for _, row in by_key(relation):
         values = project(columns, row)
         if not any(same(values, other) for other, _ in groups):
             groups.append((values, []))
@@ -269,11 +278,14 @@ def run(pipeline, tables):
             case ("distinct",):
                 relation = distinct(relation) if ordered else by_key(distinct(relation))
             case ("order_by", terms):
-                relation, ordered = sort(relation, terms), True
+                before = ordering(terms)
+                relation, ordered = sorted(relation, key=cmp_to_key(before)), True
+            case ("after", cursor) if cursor is not None:
+                relation = [pair for pair in relation if before(cursor, pair) < 0]
             case ("offset", count):
-                relation = relation[count:]
+                relation, ordered = relation[count:], True
             case ("limit", count):
-                relation = relation[:count]
+                relation, ordered = relation[:count], True
             case ("agg", columns, aggregates):
                 relation, names, ordered = group(relation, columns, aggregates), None, False
             case ("join", other, name, on, how):
@@ -286,3 +298,37 @@ def run(pipeline, tables):
 
 def rows(pipeline, tables):
     return [row for _, row in run(pipeline, tables)]
+
+
+def edited(row, edit):
+    match edit:
+        case ("set", fields):
+            return {name: value for name, value in (row | fields).items() if value is not ABSENT}
+        case ("swap", one, other):
+            return row | {one: row.get(other), other: row.get(one)}
+
+
+def perform(action, tables, defaults):
+    """Change `tables`, and give the action's result. `defaults` has those of each store."""
+    match action:
+        case ("put", store, new):
+            tables[store] |= {key: defaults[store] | row for key, row in new.items()}
+        case ("replace", store, new):
+            tables[store] = {key: defaults[store] | row for key, row in new.items()}
+        case ("delete_key", store, key):
+            tables[store].pop(key, None)
+        case ("update", (store, *_) as pipeline, edit):
+            new = {key: defaults[store] | edited(row, edit) for key, row in run(pipeline, tables)}
+            tables[store] |= new
+            return list(new.values())
+        case ("delete", (store, *_) as pipeline):
+            return [tables[store].pop(key) for key, _ in run(pipeline, tables)]
+        case ("all", pipeline):
+            return rows(pipeline, tables)
+        case ("first", pipeline):
+            return next(iter(rows(pipeline, tables)), None)
+        case ("count", pipeline):
+            return len(run(pipeline, tables))
+        case _:
+            raise ValueError(action)
+    return None
