@@ -1,13 +1,24 @@
 """Faults in indexes, live queries and the SQL that narrows a search."""
 
+from dataclasses import replace
+from uuid import UUID
+
 import pytest
 
 from localsync._api import index
+from localsync._api.query import Query
+from localsync._query import arranging, planner
+from localsync._query.lookups import Lookup
 from localsync._query.prefix import Prefix
+from localsync._query.table import Table
+from localsync._query.walks import Walk
 from localsync._storage import columns
+from localsync._values.order import sort_key
 from tests import seams
-from tests.mutants.planting import fault
+from tests.mutants.planting import do_nothing, fault
 
+COST = "tests/query/test_flat_cost.py"
+GENERATED = "tests/query/test_generated.py"
 INDEX = "tests/query/test_index.py"
 PREFILTER = "tests/on_demand/test_prefilter.py"
 
@@ -26,9 +37,38 @@ def start_before_the_cursor(real, *args, **options):
         return real(*args, **options)
 
 
-@fault("a window is not refilled", "tests/query/test_generated.py", around=Prefix.is_short)
+@fault("a window is not refilled", GENERATED, around=Prefix.is_short)
 def never_short(real, prefix):
     return False
+
+
+@fault("a page skips the rest of a tie", GENERATED, around=Walk.runs)
+def forget_the_cursors_key(real, walk, cursor):
+    return real(walk, cursor[:-1] if walk.is_exact and len(cursor) > 1 else cursor)
+
+
+@fault("a filter that nulls pass goes before an outer join", GENERATED, around=arranging._move_into)
+def move_as_in_an_inner_join(real, side, other, parts):
+    side, _, staying = real(side, replace(other, input=replace(other.input, kept=False)), parts)
+    return side, other, staying
+
+
+@fault("5.0 does not find the key 5", GENERATED, around=Table.keys_equal_to)
+def only_what_could_be_a_key(real, table, values):
+    return real(table, [value for value in values if type(value) in (int, str, UUID)])
+
+
+@fault("a query's write gives its rows by key", "tests/query/test_writes.py", around=Query._keys)
+def sort_the_keys(real, query):
+    return sorted(real(query), key=sort_key)
+
+
+@fault("a compound index serves only its first term", COST, around=planner._section)
+def pin_one_term(real, index, signatures, tests, **options):
+    return real(index, signatures[:2], tests, **options)
+
+
+fault("a join keeps the rows that it once looked up", COST, around=Lookup.let_go)(do_nothing)
 
 
 @fault("a huge bound is not widened", PREFILTER, around=columns.is_exact)
