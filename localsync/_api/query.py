@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 from localsync._api.live import Live
 from localsync._api.write import Write
 from localsync._live.live import LiveQuery
-from localsync._live.memory import rows_in_order
+from localsync._live.memory import FromMemory
 from localsync._live.origins import Origin
 from localsync._live.running import RunningQuery, is_typed
 from localsync._operations import rows as operations
@@ -25,7 +25,6 @@ from localsync._query.results import (
 )
 from localsync._query.sources import Plan
 from localsync._values.drafts import Edit
-from localsync._values.keys import Key
 
 T = TypeVar("T")
 How: TypeAlias = Literal["inner", "left", "right", "full"]
@@ -172,7 +171,8 @@ class Queryable(Generic[T]):
 
         Args:
             **aggregates: Its fields: `localsync.count()`, an expression's `count()`, `sum()`,
-                `avg()`, `min()` or `max()`, or an expression made of those. They skip nulls.
+                `avg()`, `min()`, `max()` or `collect()`, or an expression made of those. They skip
+                nulls.
 
         Returns:
             A new query, of one row.
@@ -233,7 +233,7 @@ class Queryable(Generic[T]):
             NotReadyError: A collection is not loaded, or is on-demand; `Query.fetch` works then.
             InvalidRowError: The result holds a damaged row.
         """
-        rows = list(rows_in_order(self._pipeline).values())
+        rows = list(FromMemory(self._pipeline).rows().values())
         return hand_out_all(rows, typed=is_typed(self._pipeline))
 
     def first(self) -> T | None:
@@ -430,7 +430,8 @@ class Query(Queryable[T]):
             ```
         """
         self._pipeline.check_rows_are_stored("update")
-        return self._write(operations.update_found(self._origin.state.codec, self._keys, edit))
+        find = FromMemory(self._pipeline).keys
+        return self._write(operations.update_found(self._origin.state.codec, find, edit))
 
     def delete(self) -> Write[list[T]]:
         """Remove every row of the result, all or none.
@@ -451,15 +452,13 @@ class Query(Queryable[T]):
             ```
         """
         self._pipeline.check_rows_are_stored("delete")
-        return self._write(operations.delete_found(self._origin.state.codec, self._keys))
+        find = FromMemory(self._pipeline).keys
+        return self._write(operations.delete_found(self._origin.state.codec, find))
 
     @property
     def _origin(self) -> Origin:
         origin: Origin = self._pipeline.origin
         return origin
-
-    def _keys(self) -> list[Key]:
-        return list(rows_in_order(self._pipeline))
 
     def _write(self, operation: Operation) -> Write[list[T]]:
         state, _, writer = self._origin
@@ -478,7 +477,7 @@ class Grouping:
 
         Args:
             **aggregates: The further fields: `localsync.count()`, an expression's `count()`,
-                `sum()`, `avg()`, `min()` or `max()`, or an expression made of those.
+                `sum()`, `avg()`, `min()`, `max()` or `collect()`, or an expression made of those.
 
         Returns:
             A new query, in which a row's key is the tuple of its group's values.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 from localsync._query.head import Head
 from localsync._query.joins import Input
+from localsync._query.lazy import lazy
 from localsync._query.nodes import Node
 
 Step: TypeAlias = tuple[Any, ...]
@@ -41,7 +41,7 @@ class Flow:
     sides: tuple[Side, ...] = ()
     steps: tuple[Step, ...] = ()
 
-    @cached_property
+    @lazy
     def split(self) -> tuple[Head, tuple[Step, ...]]:
         """The leading steps that a collection's source takes over, and the rest."""
         where, terms, cursor = [], (), None

@@ -1,9 +1,9 @@
 """A place in a query's order, and the test that `after` makes of it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
+from localsync._query.lazy import lazy
 from localsync._query.nodes import Evaluate, Node, Row
 from localsync._query.ranks import Term, ranker
 from localsync._values.keys import Key, KeyFields
@@ -35,11 +35,11 @@ class After(Node):
         directions = [(term.descending, term.nulls_first) for term in terms]
         super().__init__("after", tuple(term.node for term in terms), (self.cursor, directions))
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return "after(...)"
 
-    @cached_property
+    @lazy
     def evaluate(self) -> Evaluate:
         fields, rank, last = self._key_fields, self._rank, self._last
         if isinstance(fields, str):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from localsync._query.cursors import Cursor
+from localsync._query.lazy import lazy
 from localsync._query.narrowing import Narrowing, Points, Span, conjuncts, narrow
 from localsync._query.nodes import Node
 from localsync._query.operators import Changes
@@ -26,16 +26,16 @@ class Head:
     after: Cursor | None = None
     """No row up to here in the order passes `where`, so a read may begin at it."""
 
-    @cached_property
+    @lazy
     def narrowing(self) -> Narrowing | None:
         return narrow(self.where)
 
-    @cached_property
+    @lazy
     def tests(self) -> list[Points | Span]:
         """What holds of single expressions in every match."""
         return [part for part in conjuncts(self.narrowing) if isinstance(part, Points | Span)]
 
-    @cached_property
+    @lazy
     def rank(self) -> Ranker | None:
         return ranker(self.terms) if self.terms or self.need is not None else None
 

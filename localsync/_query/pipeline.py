@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from localsync._query import doubts
@@ -12,6 +11,7 @@ from localsync._query.arranging import Flow, Step, arrange
 from localsync._query.cursors import After
 from localsync._query.expressions import node_of
 from localsync._query.joins import Input
+from localsync._query.lazy import lazy
 from localsync._query.nodes import Node
 from localsync._query.ranks import Term
 from localsync._values.outlines import Outline
@@ -136,7 +136,7 @@ class Pipeline:
         """What is certain of its rows."""
         return self.made or doubts.stored_rows(self.origin.state.codec)
 
-    @cached_property
+    @lazy
     def flow(self) -> Flow:
         return arrange(self.origin, self.steps)
 

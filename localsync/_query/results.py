@@ -1,7 +1,7 @@
 """The end of a query: its current rows, and users' copies of them."""
 
 import copy
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any
 from uuid import UUID
@@ -58,10 +58,30 @@ def order_of_keys(keys: Collection[Key]) -> Callable[[Key], Any] | None:
 
 
 async def hand_out_by_slices(rows: list[Row], *, typed: bool) -> list[Any]:
-    copies = []
-    async for some in in_slices(rows):
-        copies += hand_out_all(some, typed=typed)
+    copies: list[Any] = []
+    if rows and type(rows[0]) is dict and list in map(type, rows[0].values()):
+        async for _ in in_slices(_hand_out_in_pieces(rows, copies)):
+            pass
+    else:
+        async for some in in_slices(rows):
+            copies += hand_out_all(some, typed=typed)
     return copies
+
+
+def _hand_out_in_pieces(rows: list[Row], copies: list[Any]) -> Iterator[None]:
+    """One for each row and each item of its lists, since `collect` can put a store in one row."""
+    for row in rows:
+        if type(row) is Damaged:
+            raise row.error()
+        lists = {name: value for name, value in row.items() if type(value) is list}
+        own = hand_out(row | dict.fromkeys(lists))
+        for name, values in lists.items():
+            own[name] = []
+            for value in values:
+                own[name].append(hand_out(value))
+                yield
+        copies.append(own)
+        yield
 
 
 def hand_out_all(rows: list[Row], *, typed: bool) -> list[Any]:
