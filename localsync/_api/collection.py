@@ -20,6 +20,7 @@ from localsync._api.write import Write
 from localsync._backends.engine import Engine
 from localsync._errors import InvalidRowError, KeyNotFoundError
 from localsync._live.origins import Origin
+from localsync._live.stored import fetch_row
 from localsync._operations import rows as operations
 from localsync._operations.store import Operation
 from localsync._query.doubts import check_indexes
@@ -28,7 +29,7 @@ from localsync._query.pace import in_sorted_slices
 from localsync._query.pipeline import Pipeline
 from localsync._query.results import order_of_keys
 from localsync._state import listening
-from localsync._state.backend import fetch, preload
+from localsync._state.backend import preload
 from localsync._state.changes import Change
 from localsync._state.collection import CollectionState, reading
 from localsync._state.status import Status
@@ -286,7 +287,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             key = self._codec.check_key(key)
         except InvalidRowError:
             return None
-        record = await fetch(self._state, self._engine.backend, key)
+        record = await fetch_row(self._pipeline.origin, key)
         return None if record is None else self._codec.read(key, record)
 
     async def export(self) -> list[T]:

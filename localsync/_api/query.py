@@ -12,6 +12,7 @@ from localsync._live.live import LiveQuery
 from localsync._live.memory import FromMemory
 from localsync._live.origins import Origin
 from localsync._live.running import RunningQuery, is_typed
+from localsync._live.stored import StoredQuery, can_read_as_stored
 from localsync._operations import rows as operations
 from localsync._operations.store import Operation
 from localsync._query.expressions import Expr, count
@@ -332,6 +333,10 @@ class Queryable(Generic[T]):
             ConnectionClosedError: The connection is closed. The other errors of
                 `Collection.preload` apply too.
         """
+        if can_read_as_stored(self._pipeline):
+            stored = StoredQuery(self._pipeline, explain=True)
+            await stored.rows()
+            return stored.plan()
         with closing(RunningQuery(self._pipeline)) as running:
             await running.load(explain=True)
         return running.plan()
@@ -369,11 +374,14 @@ class Query(Queryable[T]):
             ConnectionClosedError: The connection is closed. The other errors of
                 `Collection.preload` apply too.
         """
-        with closing(RunningQuery(self._pipeline)) as running:
-            await running.load()
-            await running.wind_down()
-        rows = await in_order_by_slices(running.items)
-        return await hand_out_by_slices(rows, typed=running.typed)
+        if can_read_as_stored(self._pipeline):
+            rows = await StoredQuery(self._pipeline).rows()
+        else:
+            with closing(RunningQuery(self._pipeline)) as running:
+                await running.load()
+                await running.wind_down()
+            rows = await in_order_by_slices(running.items)
+        return await hand_out_by_slices(rows, typed=is_typed(self._pipeline))
 
     def after(self, row: T | Mapping[str, Any] | None) -> Query[T]:
         """Keep the rows that sort after a row of an earlier page. It must follow `order_by`.

@@ -41,14 +41,14 @@ class StoreCount:
     async def _try_to_count(self) -> None:
         """A reset that comes before the moment makes the snapshot useless."""
         rows = self._state.rows
-        async with self._backend.select(self._state, self.head) as selection:
+        async with self._backend.snapshot() as snapshot:
             resets = rows.cache.resets
             with self._hearing_changes() as changed:
-                await selection.begin()
+                await snapshot.begin()
                 newer = {*changed, *rows.overlay.written}
                 in_memory = len(newer & rows.view.records.keys())
             if rows.cache.resets == resets:
-                self._count = in_memory + await selection.count(but=newer)
+                self._count = in_memory + await snapshot.count(self._state, but=newer)
                 self.ready = True
 
     @contextmanager

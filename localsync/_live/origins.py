@@ -51,7 +51,39 @@ class Origin(NamedTuple):
         return [*found, (key_node(str(field)),)] if has_key else found
 
 
-class OpenSources:
+class Weighing:
+    """What the assembly asks of any sources, to choose which side of a join is looked up."""
+
+    def estimate(self, origin: Origin, head: Head) -> float:
+        if not origin.state.on_demand:
+            return planner.estimate(origin.state.rows.view, head)
+        key = origin.state.codec.key
+        indexed = {terms[0].signature for terms in origin.indexes}
+        sizes = [math.inf]
+        for test in head.tests:
+            if test.node.signature not in indexed:
+                continue
+            if not isinstance(test, Points):
+                sizes.append(_BY_RANGE)
+            elif isinstance(key, str) and test.node.signature == key_node(key).signature:
+                sizes.append(len(test.values))
+            else:
+                sizes.append(len(test.values) * _BY_EQUALITY)
+        return min(sizes)
+
+    def finds_by(self, origin: Origin, head: Head, terms: Sequence[Node]) -> bool:
+        wanted = {node.signature for node in terms}
+        pinned = {test.node.signature for test in head.tests if isinstance(test, Points)}
+        for index in origin.indexes:
+            for node in index:
+                if node.signature in wanted:
+                    return True
+                if node.signature not in pinned:
+                    break
+        return False
+
+
+class OpenSources(Weighing):
     """Those of one running query."""
 
     def __init__(self, consumer: Consumer, *, from_memory: bool, follows: bool) -> None:
@@ -103,31 +135,3 @@ class OpenSources:
             self.store_counts.append(source)
         self.all.append(source)
         return source.count
-
-    def estimate(self, origin: Origin, head: Head) -> float:
-        if not origin.state.on_demand:
-            return planner.estimate(origin.state.rows.view, head)
-        key = origin.state.codec.key
-        indexed = {terms[0].signature for terms in origin.indexes}
-        sizes = [math.inf]
-        for test in head.tests:
-            if test.node.signature not in indexed:
-                continue
-            if not isinstance(test, Points):
-                sizes.append(_BY_RANGE)
-            elif isinstance(key, str) and test.node.signature == key_node(key).signature:
-                sizes.append(len(test.values))
-            else:
-                sizes.append(len(test.values) * _BY_EQUALITY)
-        return min(sizes)
-
-    def finds_by(self, origin: Origin, head: Head, terms: Sequence[Node]) -> bool:
-        wanted = {node.signature for node in terms}
-        pinned = {test.node.signature for test in head.tests if isinstance(test, Points)}
-        for index in origin.indexes:
-            for node in index:
-                if node.signature in wanted:
-                    return True
-                if node.signature not in pinned:
-                    break
-        return False

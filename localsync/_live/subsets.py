@@ -11,19 +11,17 @@ from dataclasses import replace
 from typing import Protocol
 
 from localsync._errors import ConnectionClosedError
+from localsync._live.paging import Paging, cut_if_long, next_to_look_up
 from localsync._live.plans import combined
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
 from localsync._query.pace import in_slices
 from localsync._query.prefix import Prefix
-from localsync._query.ranks import Rank
 from localsync._query.sources import Plan
 from localsync._state.collection import CollectionState
 from localsync._state.searching import SearchableBackend
 from localsync._values.keys import Key
 from localsync._values.records import Record
-
-_PAGE = 500  # rows decided between two turns of the event loop
 
 
 class Consumer(Protocol):
@@ -126,9 +124,8 @@ class Subset:
         prefix.update(records, self.head.matches(self._state.codec, records))
         if prefix.is_short():
             self.restart()
-        elif prefix.is_long():
-            rank, _, _ = prefix.last_to_keep()
-            prefix.cut_back(rank)
+        else:
+            cut_if_long(prefix)
 
     def settle(self) -> None:
         self._consumer.settle()
@@ -185,7 +182,7 @@ class Subset:
                 self._start_over()
             if lookup.is_met:
                 return
-            await self._search(lookup.take_unread(self.head, _PAGE), None, explain)
+            await self._search(next_to_look_up(lookup, self.head), None, explain)
 
     def _start_over(self) -> None:
         self._resets = self._rows.cache.resets
@@ -208,16 +205,14 @@ class Subset:
         self, head: Head, want: int | None, changed: set[Key], explain: bool
     ) -> bool:
         rows = self._rows
-        size = _PAGE if want is None else min(max(want, 1), _PAGE)
-        examined = 0
         newer: set[Key] | None = None
-        async with self._backend.select(self._state, head) as selection:
+        async with self._backend.snapshot() as snapshot:
+            selection = snapshot.search(self._state, head, is_last=True)
             if explain:
                 selection.keep_tally()
+            paging = Paging(selection, self.prefix, want)
             while not selection.done:
-                page = await selection.read(size)
-                examined += len(page)
-                self.prefix.note_cost(min(examined, _PAGE))
+                page = await paging.read()
                 # Once one that does not follow has its moment, later changes mean nothing to it.
                 if rows.cache.resets != self._resets and (self._follows or newer is None):
                     return False
@@ -225,11 +220,8 @@ class Subset:
                     if newer is None:
                         newer = self._take_what_is_newer(changed)
                     self._take(page, newer)
-                    if want is not None and self._end_if_enough(want, selection.frontier()):
-                        selection.stop()
-                        want = None
+                    paging.stop_if_enough()
                     self._consumer.take_page()
-                size = min(2 * size, _PAGE)
             if explain:
                 self.plan = combined([self.plan, await selection.plan()])
         return True
@@ -260,11 +252,3 @@ class Subset:
     def _hear_current(self, keys: Iterable[Key]) -> None:
         records = self._rows.view.records
         self.hear({key: records.get(key) for key in keys})
-
-    def _end_if_enough(self, want: int, frontier: Rank | None) -> bool:
-        """End the prefix at the search's frontier, if enough rows lie within that."""
-        prefix = self.prefix
-        if frontier is None or not prefix.has_within(frontier, want):
-            return False
-        prefix.end_at(frontier if prefix.frontier is None else min(frontier, prefix.frontier))
-        return True

@@ -14,6 +14,14 @@ RowDelta: TypeAlias = dict[Key, tuple[Row | None, Row | None]]
 """Key -> (old, new), where None is "no row"."""
 
 
+def apply_changes(items: dict[Key, Item], changes: Changes) -> None:
+    for key, item in changes.items():
+        if item is None:
+            items.pop(key, None)
+        else:
+            items[key] = item
+
+
 class Evaluation:
     def __init__(self, pipeline: Pipeline, sources: Sources, *, once: bool) -> None:
         self.items: dict[Key, Item] = {}
@@ -29,12 +37,7 @@ class Evaluation:
 
     def absorb(self, rows: int = ALL) -> None:
         """Take in what the sources have passed on, with each join making about `rows` at most."""
-        items = self.items
-        for key, item in self._pull_up_to(rows).items():
-            if item is None:
-                items.pop(key, None)
-            else:
-                items[key] = item
+        apply_changes(self.items, self._pull_up_to(rows))
 
     def gather(self) -> None:
         """Run the steps on what the sources have passed on, but leave the result until `update`."""

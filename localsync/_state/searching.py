@@ -15,7 +15,7 @@ from localsync._values.records import Record
 
 
 class Selection(Protocol):
-    """A query's candidates in one snapshot. After the first `read` the collection is no older."""
+    """A query's candidates in a snapshot."""
 
     @property
     def done(self) -> bool: ...
@@ -32,11 +32,25 @@ class Selection(Protocol):
 
     async def plan(self) -> Plan: ...
 
-    async def begin(self) -> None:
-        """Take the snapshot and read no row, for a `count`."""
 
-    async def count(self, but: Collection[Key]) -> int:
-        """The number of rows in the whole store, other than those with these keys."""
+class Snapshot(Protocol):
+    """The stores at one point. Its first read takes it, after which no collection is older."""
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the collections' committed rows are as of that point too."""
+
+    def search(self, state: CollectionState, head: Head, *, is_last: bool) -> Selection:
+        """One at a time. If it `is_last`, the snapshot ends with it."""
+
+    async def begin(self) -> None:
+        """Take it, and read no row."""
+
+    async def count(self, state: CollectionState, but: Collection[Key]) -> int:
+        """The number of rows in a store, other than those with these keys."""
+
+    async def row(self, state: CollectionState, key: Key) -> Record | None:
+        """The snapshot ends with this."""
 
 
 class SearchableBackend(Backend, Protocol):
@@ -48,5 +62,7 @@ class SearchableBackend(Backend, Protocol):
     def indexes_of(self, state: CollectionState) -> list[Terms]:
         """The declared indexes that storage can have."""
 
-    def select(self, state: CollectionState, head: Head) -> AbstractAsyncContextManager[Selection]:
-        """Search the store."""
+    def is_whole(self, state: CollectionState) -> bool:
+        """Whether the store has its declared indexes and its triggers, as far as is known."""
+
+    def snapshot(self) -> AbstractAsyncContextManager[Snapshot]: ...

@@ -8,7 +8,7 @@ fill or that it may convert from another kind, as a datetime from text. They are
 import math
 import sqlite3
 import sys
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -20,10 +20,12 @@ from localsync._storage.columns import NULL, UNSURE, Value, kind_of
 from localsync._storage.stretches import (
     BOTTOM,
     TOP,
+    Sql,
     Stretch,
     after,
     before,
     holds,
+    lies_in,
     merged,
     outside,
     point,
@@ -68,6 +70,10 @@ class Axis:
         self.strays: list[Stretch] = []
         """Those of every query."""
         self._strays_by_kinds: dict[frozenset[int], list[Stretch]] = {}
+
+    @cached_property
+    def stray_regions(self) -> tuple[Sql, ...]:
+        return tuple(lies_in(self.sql, stretch) for stretch in self.strays)
 
     def is_exact(self, value: Any) -> bool:
         """Whether the rows that lie where this value does have just this value."""

@@ -9,6 +9,7 @@ from localsync._storage.axes import Axis, Places
 from localsync._storage.columns import kind_of
 from localsync._storage.stretches import (
     BOTTOM,
+    EVERYWHERE,
     TOP,
     Sql,
     Stretch,
@@ -99,7 +100,11 @@ class Level(NamedTuple):
 
 def regions(above: Sequence[Sql], axis: Axis, stretches: Sequence[Stretch]) -> list[Sql]:
     """Each of the stretches, within each of the regions of the columns before it in an index."""
+    if not stretches:
+        return []
     conditions = [lies_in(axis.sql, stretch) for stretch in stretches]
+    if len(above) == 1 and above[0] is EVERYWHERE:
+        return conditions
     return [both(region, condition) for region in above for condition in conditions]
 
 

@@ -75,14 +75,14 @@ class Routes:
         if by_key is not None and _breadth(by_key.part) <= _FEW_KEYS:
             return self._read_whole(self._finding(KEY, [KEY]))
         layouts = self._layouts()
-        findings = self._findings(layouts)
+        findings = self._findings(layouts) if self._parts else []
         walk = None
         if head.need is not None or head.after is not None:
             walks = [self._walk(name, digests) for name, digests in layouts]
             walk = max(filter(None, walks), key=_merit, default=None)
         if walk is not None:
             rivals = [route for route in findings if not route.served <= walk.served]
-            small = self._with_few_rows(sql, rivals)
+            small = self._with_few_rows(sql, rivals) if rivals else None
             if small is not None:
                 return self._read_whole(small)
             return self._read_in_order(sql, walk)

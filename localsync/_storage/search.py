@@ -15,12 +15,11 @@ from localsync._query.ranks import Rank
 from localsync._query.sources import Plan
 from localsync._query.table import key_node
 from localsync._storage import tables
-from localsync._storage.quoting import quote
 from localsync._storage.routes import KEY, Routes
 from localsync._storage.statements import TALLY, Statement, Statements, Step, without_tally
-from localsync._storage.stores import count, exists
+from localsync._storage.stores import exists
 from localsync._storage.walks import Ending
-from localsync._values.keys import Key, from_column, to_column
+from localsync._values.keys import Key, from_column
 from localsync._values.order import Kind
 from localsync._values.records import Record, RowCodec
 
@@ -135,18 +134,6 @@ class Search:
         self.close()
         self._waiting = self._statements.unordered(self._ending.regions)
         self.done = self.has_reached_frontier
-
-    def count(self, sql: sqlite3.Connection, but: Collection[Key]) -> int:
-        """On the thread: the store's rows, other than those with these keys. It reads none."""
-        store = self._codec.store
-        if not exists(sql, store):
-            return 0
-        total = count(sql, store)
-        for chunk in tables.chunks(map(to_column, but)):
-            query = f"SELECT count(*) FROM {quote(store)} WHERE key IN ({tables.marks(chunk)})"
-            [(found,)] = sql.execute(query, chunk)
-            total -= found
-        return total
 
     def plan(self, sql: sqlite3.Connection) -> Plan:
         """On the thread: what was run."""

@@ -81,13 +81,14 @@ class Statements:
             size = sum(len(region.values) + len(test.values) for region in regions)
             if size > MOST_VALUES:
                 test = EVERYWHERE
+        if self._tally.text or test.text:
+            regions = [both(self._tally, both(region, test)) for region in regions]
         select = f"SELECT {selected} {self._from}"
         texts = []
         values: list[Value | None] = []
-        for region in regions:
-            where = both(self._tally, both(region, test))
-            texts.append(f"{select} WHERE {where.text}" if where.text else select)
-            values += where.values
+        for text, its_values in regions:
+            texts.append(f"{select} WHERE {text}" if text else select)
+            values += its_values
         return Sql(" UNION ALL ".join(texts), values)
 
 

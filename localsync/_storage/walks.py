@@ -14,10 +14,9 @@ from localsync._query.functions import is_null
 from localsync._query.nodes import Row
 from localsync._storage import columns
 from localsync._storage.columns import NULL, kind_of
-from localsync._storage.levels import Ahead, Level, regions
+from localsync._storage.levels import Ahead, Level
 from localsync._storage.statements import Statement, Statements, Step
 from localsync._storage.stretches import (
-    EVERYWHERE,
     Sql,
     Stretch,
     both,
@@ -81,7 +80,7 @@ class Order:
     def _odd_keys(self) -> list[Sql]:
         """These are out of place in every tie, so they are read once for all."""
         axis = self._levels[-1].axis
-        return regions([EVERYWHERE], axis, axis.strays) if axis.is_key else []
+        return list(axis.stray_regions) if axis.is_key else []
 
 
 def _tie_at(level: Level, place: Any, value: Any) -> list[Stretch]:
@@ -189,8 +188,9 @@ class Walk(Order):
     def _straight_through(
         self, within: list[Sql], steps: Steps, ahead: Ahead
     ) -> Iterator[Statement]:
-        waiting, self._unordered = self._unordered, []
-        yield from self._statements.unordered(waiting)
+        if self._unordered:
+            waiting, self._unordered = self._unordered, []
+            yield from self._statements.unordered(waiting)
         depth = len(steps)
         level = self._levels[depth]
         steps = (*steps, Step(None, ahead.has_other_kinds))

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from localsync import F
-from localsync._live import running, subsets
+from localsync._live import paging, running, stored
 from localsync._query import head, indexes, pace, planner, results
+from localsync._storage import routes, statements
 from localsync._writes import writer
 from tests.query import build, history, model
 
@@ -18,8 +19,9 @@ SIZES = [
     {indexes: ["AT_ONCE"], writer: ["AT_ONCE"]},
     {results: ["_SORTED_AT_ONCE"]},
     {planner: ["_MOST_MERGED", "_MOST_COMBINED"], head: ["_COMBINATIONS"]},
-    {subsets: ["_PAGE"]},
-    {running: ["_PAIRS_FOR_A_PAGE"]},
+    {paging: ["_PAGE"]},
+    {running: ["_PAIRS_FOR_A_PAGE"], stored: ["_PAIRS_FOR_A_PAGE"]},
+    {routes: ["_FEW_KEYS", "_MOST_MERGED", "_MOST_COMBINED"], statements: ["_MOST_REGIONS"]},
     {running: ["_MOST_LOOKUPS_IN_A_ROW"]},
 ]
 

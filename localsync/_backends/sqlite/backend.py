@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from contextvars import Context
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,20 +14,17 @@ from localsync._backends.sqlite.handles import Handles, Reruns
 from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.reads import Reads
 from localsync._backends.sqlite.replicated import KnownReplication
-from localsync._backends.sqlite.selection import SqliteSelection
+from localsync._backends.sqlite.snapshot import SqliteSnapshot
 from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError
 from localsync._log import log
-from localsync._query.head import Head
 from localsync._query.indexes import Terms
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._state.home import Home
-from localsync._state.searching import Selection
 from localsync._storage import tables
 from localsync._storage.commit import Commit, Contradiction, Stored
 from localsync._storage.importing import Import
 from localsync._storage.layout import Catalog, check_key
-from localsync._storage.search import Search
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
@@ -99,23 +96,11 @@ class SqliteBackend:
     def indexes_of(self, state: CollectionState) -> list[Terms]:
         return self.stores.declared(state.name)
 
-    @asynccontextmanager
-    async def select(self, state: CollectionState, head: Head) -> AsyncIterator[Selection]:
-        self.engine.check_open()
-        stored = self.stores.catalog.get(state.name)  # a restore may have taken it away
-        search = Search(state.codec, head, () if stored is None else stored.indexes)
-        try:
-            async with self.handles.readers.lend("ordinary") as reader:
-                selection = SqliteSelection(
-                    search, reader, self.handles, self.reads, self._position, self.engine.publisher
-                )
-                try:
-                    yield selection
-                finally:
-                    await selection.close()
-        except StorageError:
-            self.engine.check_open()  # it may have closed during the wait for a reader
-            raise
+    def is_whole(self, state: CollectionState) -> bool:
+        return state.name not in self.stores.unlogged and not self.stores.missing_definition(state)
+
+    def snapshot(self) -> SqliteSnapshot:
+        return SqliteSnapshot(self.handles, self.engine, self.reads, self._position, self.stores)
 
     def halt(self, error: Exception) -> None:
         self._committer.halt(error)

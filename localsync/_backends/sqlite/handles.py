@@ -26,6 +26,7 @@ from localsync._storage import layout, log
 from localsync._storage.commit import Commit, Stale, Stored
 from localsync._storage.connection import snapshot
 from localsync._storage.files import Identity
+from localsync._storage.news import News, Request, read_news
 from localsync._storage.replicated import summary
 from localsync._storage.transaction import WriteTransaction
 from localsync._storage.upkeep import Upkeep
@@ -72,6 +73,8 @@ class Handles:
         self._lease: Lease | None = None
         self._lock: WriteLock | None = None
         self._identity: Identity | None = None
+        self._last_seen: dict[Worker, tuple[int, int]] = {}
+        """A reader's `data_version`, and where the log ended then. Each is for its thread only."""
 
     @property
     def bell(self) -> doorbell.Doorbell | None:
@@ -161,6 +164,21 @@ class Handles:
             sql.rollback()
             raise
         return sql
+
+    def begin_with_news(self, reader: Worker, request: Request) -> News | None:
+        """On a reader's thread: begin a snapshot that the caller ends, even if this raises.
+
+        It gives None if no one has committed since this reader found the log to end at the cursor.
+        """
+        sql = self.connection_of(reader)
+        sql.execute("BEGIN")
+        [(data_version,)] = sql.execute("PRAGMA data_version")
+        if self._last_seen.get(reader) == (data_version, request.cursor):
+            return None
+        self._upkeep.check_version(sql)
+        news = read_news(sql, request)
+        self._last_seen[reader] = data_version, news.head
+        return news
 
     def connection_of(self, reader: Worker) -> sqlite3.Connection:
         """On a reader's thread. It opens late, so the paths must still lead to the same files."""

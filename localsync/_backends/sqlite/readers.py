@@ -30,18 +30,29 @@ class Readers:
     @asynccontextmanager
     async def lend(self, lane: Lane) -> AsyncIterator[Worker]:
         """A reader for several trips."""
-        async with self._lanes[lane]:
+        worker = await self.borrow(lane)
+        try:
+            yield worker
+        finally:
+            self.give_back(worker, lane)
+
+    async def borrow(self, lane: Lane) -> Worker:
+        await self._lanes[lane].acquire()
+        try:
             if not self._lending:
                 raise StorageError(f"this process no longer has {self._path} open")
             if not self._idle:
                 self._workers.append(Worker(self._path))
-                self._idle.append(self._workers[-1])
-            worker = self._idle.pop()
-            try:
-                yield worker
-            finally:
-                self._idle.append(worker)
-                self._returned.set()
+                return self._workers[-1]
+        except BaseException:
+            self._lanes[lane].release()
+            raise
+        return self._idle.pop()
+
+    def give_back(self, worker: Worker, lane: Lane) -> None:
+        self._idle.append(worker)
+        self._returned.set()
+        self._lanes[lane].release()
 
     async def close(self) -> None:
         """Refuse new reads, and wait for those under way."""

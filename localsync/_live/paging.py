@@ -1,0 +1,49 @@
+"""Reading a search into a prefix a page at a time, until the prefix has enough."""
+
+from localsync._query.head import Head
+from localsync._query.lookups import Lookup
+from localsync._query.prefix import Prefix
+from localsync._state.searching import Selection
+from localsync._values.keys import Key
+from localsync._values.records import Record
+
+_PAGE = 500  # rows decided between two turns of the event loop
+
+
+class Paging:
+    def __init__(self, selection: Selection, prefix: Prefix, want: int | None) -> None:
+        """It is to `want` so many rows from the start of the order, or with None all."""
+        self._selection = selection
+        self._prefix = prefix
+        self._want = want
+        self._size = _PAGE if want is None else min(max(want, 1), _PAGE)
+        self._rows = 0
+
+    async def read(self) -> dict[Key, Record]:
+        page = await self._selection.read(self._size)
+        self._size = min(2 * self._size, _PAGE)
+        self._rows += len(page)
+        self._prefix.note_cost(min(self._rows, _PAGE))
+        return page
+
+    def stop_if_enough(self) -> None:
+        """End the prefix at the search's frontier, if enough rows lie within that."""
+        prefix = self._prefix
+        if self._want is None or len(prefix) < self._want:
+            return
+        frontier = self._selection.frontier()
+        if frontier is not None and prefix.has_within(frontier, self._want):
+            prefix.end_at(frontier if prefix.frontier is None else min(frontier, prefix.frontier))
+            self._selection.stop()
+            self._want = None
+
+
+def next_to_look_up(lookup: Lookup, head: Head) -> Head:
+    """For as many of the wanted values as one search takes."""
+    return lookup.take_unread(head, _PAGE)
+
+
+def cut_if_long(prefix: Prefix) -> None:
+    if prefix.is_long():
+        rank, _, _ = prefix.last_to_keep()
+        prefix.cut_back(rank)
