@@ -21,6 +21,7 @@ from e2e.benchmarks import (
     replication_writes,
     report,
     scale,
+    seeks,
     stalls,
     typed_writes,
 )
@@ -39,6 +40,8 @@ OWN_SIDES = {
     **on_demand.OWN_SIDES,
     **typed_writes.OWN_SIDES,
 }
+# These use what release 0.1.0 lacks, so --against leaves them out.
+NEWER = [seeks.seeks]
 # Each workload that needs PostgreSQL, with its rounds. --against leaves them out.
 REPLICATION = {
     replication_loads.first_load: 5,
@@ -52,7 +55,7 @@ REPLICATION = {
 SCALE = {scale.idle_machines: 1, scale.busy_machines: 1}
 WITH_A_SERVER = REPLICATION | SCALE
 GROUPS = {"replication": REPLICATION, "scale": SCALE}
-WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *WITH_A_SERVER]}
+WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *NEWER, *WITH_A_SERVER]}
 
 
 def main():
@@ -89,6 +92,8 @@ def main():
         return
     if any(WORKLOADS[name] in WITH_A_SERVER for name in names):
         parser.error("--against does not run the workloads of replication and scale")
+    if newer := [name for name in names if WORKLOADS[name] in NEWER]:
+        parser.error(f"--against does not run the workload {newer[0]!r}")
     names = names or [workload.__name__ for workload in OWN_SIDES]
     try:
         against_commit(options.against, names, options.rounds or ROUNDS_AGAINST_COMMIT)
