@@ -176,13 +176,19 @@ class Subset:
                 want *= 2
 
     async def _read_wanted(self, lookup: Lookup, explain: bool) -> None:
-        """Each search adds to the rows of those before, which it has kept current."""
+        """Each search adds to the rows of those before, which it has kept current.
+
+        What comes to be wanted during the last is left to the query, which knows when to give up.
+        """
         while True:
             if self._resets != self._rows.cache.resets:
                 self._start_over()
             if lookup.is_met:
                 return
-            await self._search(next_to_look_up(lookup, self.head), None, explain)
+            head = next_to_look_up(lookup, self.head)
+            is_last = lookup.is_met
+            if await self._search(head, None, explain) and is_last:
+                return
 
     def _start_over(self) -> None:
         self._resets = self._rows.cache.resets

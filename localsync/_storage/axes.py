@@ -38,7 +38,7 @@ from localsync._values.records import RowCodec
 
 MOST_VALUES = 32_000 if sqlite3.sqlite_version_info >= (3, 32) else 990
 """That one statement can bind."""
-MOST_POINTS = MOST_VALUES * 3 // 4
+MOST_POINTS = MOST_VALUES * 2 // 3
 
 _MOST_STRETCHES = 8
 _UUID_KEYS = (before(b'{"$ls.uuid":"'), before(b'{"$ls.uuid":#'))

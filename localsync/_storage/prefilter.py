@@ -45,7 +45,7 @@ class Prefilter:
         if part is None or level > _MOST_LEVELS or self._tests >= _MOST_TESTS:
             return None
         if isinstance(part, Points | Span):
-            return self._test(part)
+            return self._test(part) if self._values <= MOST_POINTS else None
         if self._visits > _MOST_VISITS:
             return None
         found = []

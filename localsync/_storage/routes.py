@@ -221,8 +221,8 @@ class Routes:
         if self._head.need is None:
             after = regions_after(route.regions, route.levels, self._cursor())
             return self._statements.unordered([*route.strays, *after])
-        self.order = walk = Walk(self._statements, route.regions, route.levels)
-        return walk.statements(sql, self._cursor(), route.strays, self._head.need)
+        self.order = walk = Walk(self._statements, route.regions, route.levels, sql)
+        return walk.statements(self._cursor(), route.strays, self._head.need)
 
     def _read_sorted(self, route: _Route) -> Iterator[Statement]:
         self._take(route)

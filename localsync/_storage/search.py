@@ -45,7 +45,7 @@ class _Page:
     def __init__(self, size: int) -> None:
         self.rows: list[tuple[Any, ...]] = []
         """Two statements can give the same row, so it may be here twice."""
-        self.size = size
+        self.size = max(size, 1)
         self._room = tables.PAGE_BYTES
 
     def fill(self, cursor: sqlite3.Cursor) -> bool:

@@ -32,7 +32,7 @@ class Statement(NamedTuple):
     text: str
     values: Sequence[Value | None]
     steps: tuple[Step, ...] = ()
-    """None, if its rows come in no order."""
+    """There are none if its rows come in no order."""
 
 
 class Statements:

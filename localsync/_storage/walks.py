@@ -105,13 +105,19 @@ def _convertible_to(level: Level, value: Any, here: Stretch) -> list[Stretch]:
 
 
 class Walk(Order):
-    def statements(
-        self, sql: sqlite3.Connection, cursor: Cursor, strays: list[Sql], need: int
-    ) -> Iterator[Statement]:
-        """`strays` are those of the columns before its levels."""
+    def __init__(
+        self, statements: Statements, above: list[Sql], levels: list[Level], sql: sqlite3.Connection
+    ) -> None:
+        super().__init__(statements, above, levels)
         self._sql = sql
-        self._unordered = strays + self._odd_keys()
+        self._unordered = self._odd_keys()
         """Regions to read before the next ordered statement. They wait so as to share one."""
+        self._stride = 1
+        """How many rows it looks ahead for a large tie."""
+
+    def statements(self, cursor: Cursor, strays: list[Sql], need: int) -> Iterator[Statement]:
+        """`strays` are those of the columns before its levels."""
+        self._unordered += strays
         self._stride = max(need, 1)
         yield from self._walk(self._above, (), cursor)
         yield from self._statements.unordered(self._unordered)

@@ -290,3 +290,19 @@ async def test_a_live_join_follows_writes_of_every_kind_and_holds_only_its_rows(
             for side in model:
                 wanted = {row[side]["id"] for row in expected(model) if row[side]}
                 assert side == leader or held(db.collection(side)) == wanted
+
+
+async def test_a_live_join_opens_though_each_lookup_brings_another(behind, stores, meanwhile):
+    todos, projects = stores
+    numbers = itertools.count(1000)
+
+    async def add_a_project():
+        number = next(numbers)
+        behind.tool.put("projects", {"id": number, "open": True})
+        await behind.db.refresh()
+        if number < 1100:
+            meanwhile(add_a_project)
+
+    meanwhile(add_a_project)
+    async with todos.join(projects, on=ON).where(F.projects.open == True).live() as live:
+        assert pairs(live.rows) == children_of(7) and next(numbers) < 1100

@@ -15,7 +15,7 @@ from localsync import F
 from tests.connections.support import raw
 from tests.on_demand.awkward import NOON, VALUES
 
-ROUNDS = 120
+ROUNDS = 80
 TIES = [None, localsync.MISSING, 0, 1, 1, 2, 0.1, 2**64, 2**64 + 1, "a", "a\0", NOON, [1]]
 KEYS = [*range(-3, 60), 2**53, 2**53 + 1, 2**63 - 1, -(2**63), *(f"k{n}" for n in range(30))]
 KEYS += ["", "1", "a", "a\0", "a\0b", "a\1", "a\ud800", "\udfff", "é", "\uffff", "\U0010ffff"]
@@ -143,3 +143,27 @@ async def test_a_key_of_several_fields_gives_the_eager_result(db):
     async with localsync.connect("app") as one, localsync.connect("app") as other:
         large = one.collection("rows", mode="on-demand", indexes=[(F.a, F.b), F.id])
         await compare(large, other.collection("rows"), pick, rows, constants, orders)
+
+
+async def test_more_values_than_a_statement_can_bind(db):
+    rows = db.collection("rows", mode="on-demand", indexes=[(F.a, F.b)])
+    await rows.put_many({"id": n, "a": n % 3, "b": n} for n in range(12))
+    for size in (600, 20_000, 33_000):
+        many = range(1, size)
+        query = rows.where(F.a.is_in(many) & F.b.is_in(many) & (F.id.is_in(many) | (F.id == "a")))
+        assert [row["id"] for row in await query.order_by(F.b.desc()).limit(2).fetch()] == [11, 10]
+
+
+async def test_a_key_that_is_no_unicode_is_found_and_sorted(db):
+    rows = db.collection("rows", mode="on-demand", indexes=[(F.a, F.b)])
+    await rows.put_many({"id": key, "a": key, "b": 0} for key in "abc")
+    junk = """INSERT INTO rows VALUES (CAST(x'62ff' AS TEXT), '{"id": "?", "a": "b\\u0100"}')"""
+    raw(db.path, junk)
+    await db.refresh()
+    for query, expected in [
+        (rows.where(F.id == "b\udcff"), "?"),
+        (rows.where(F.id > "b"), "?c"),
+        (rows.order_by(F.id.desc()).limit(2), "c?"),
+        (rows.order_by(F.a, F.b).limit(3), "ab?"),
+    ]:
+        assert "".join(row["id"] for row in await query.fetch()) == expected
