@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_SECONDS = 0.02  # that a slice should take
+_SECONDS = 0.03
+"""That a slice should take. Shorter ones slow a group-by, which goes over its groups in each."""
 _FEWEST = 16
 _FIRST = 256
 _MOST = 32_768
@@ -21,8 +22,9 @@ TURNS_BETWEEN_SLICES = 4
 class Pace:
     """How many rows make a slice. Rows differ a hundredfold in cost, so it goes by the last one."""
 
-    def __init__(self) -> None:
-        self.rows = _FIRST
+    def __init__(self, *, warily: bool = False) -> None:
+        """`warily` is for rows that may each hold many others, as those of a `collect` do."""
+        self.rows = _FEWEST if warily else _FIRST
         self._began = time.perf_counter()
 
     def change_job(self) -> None:
@@ -38,17 +40,19 @@ class Pace:
         self.rows = max(_FEWEST, min(int(fitting), _MOST))
 
     async def pause(self) -> None:
-        """Between two slices."""
+        """Between two slices. It goes straight on after a few rows that took no time."""
+        was_a_taste = self.rows < _FIRST and time.perf_counter() - self._began < _SECONDS / 4
         self.end_slice()
-        for _ in range(TURNS_BETWEEN_SLICES):
-            await asyncio.sleep(0)
+        if not was_a_taste:
+            for _ in range(TURNS_BETWEEN_SLICES):
+                await asyncio.sleep(0)
         self.begin_slice()
 
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[list[T]]:
     """The items, as many at a time as the caller gets through in a slice. A few take no pause."""
     remaining = iter(items)
-    pace = Pace()
+    pace = Pace(warily=True)
     while taken := list(islice(remaining, pace.rows)):
         yield taken
         if len(taken) == pace.rows:
