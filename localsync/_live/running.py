@@ -1,6 +1,7 @@
 """One running query: a source for each collection that it reads, and its result."""
 
 import asyncio
+from collections import defaultdict
 from typing import Literal, Protocol
 
 from localsync._live.origins import OpenSources, Origin
@@ -178,13 +179,12 @@ class RunningQuery:
         """Until all are ready at once. While one is read, another may fall behind."""
         # The smaller side of a join goes first, so that a slice of the other makes few pairs.
         tables = sorted(sources.tables, key=lambda source: len(source.table.records))
-        pace = Pace()
-        last: TableSource | None = None
+        # Each table's rows have a cost of their own, as has pairing the rows that were read.
+        paces: defaultdict[TableSource | None, Pace] = defaultdict(Pace)
         while True:
             table = next((table for table in tables if not table.ready), None)
-            if table is not None and table is not last:
-                pace.change_job()
-            last = table
+            pace = paces[None if self._evaluation.is_behind else table]
+            pace.begin_slice()
             with collector_paused(pace.rows, typed=self.typed):
                 if table is not None and not self._evaluation.is_behind:
                     table.read(pace.rows)

@@ -27,10 +27,6 @@ class Pace:
         self.rows = _FEWEST if warily else _FIRST
         self._began = time.perf_counter()
 
-    def change_job(self) -> None:
-        """The next rows may be far dearer than the last."""
-        self.rows = min(self.rows, _FIRST)
-
     def begin_slice(self) -> None:
         self._began = time.perf_counter()
 
