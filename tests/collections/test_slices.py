@@ -291,23 +291,27 @@ async def test_a_load_is_made_ready_for_a_listener_in_slices(db, meter):
     assert history == [{}, numbers()]
 
 
-@pytest.mark.parametrize("brought_by", ["refresh", "write", "both"])
+@pytest.mark.parametrize("brought_by", ["refresh", "write", "query", "refresh and write"])
 async def test_a_large_commit_is_decoded_in_slices_and_shows_at_once(
     behind, meter, mode, brought_by
 ):
     db = behind.db
-    items, other = await (await filled(db, meter, mode=mode)), await db.collection("other")
+    items = await (await filled(db, meter, mode=mode))
+    other = await db.collection("other", mode="on-demand")
+    ways = {
+        "refresh": db.refresh,
+        "write": lambda: other.put({"id": 1}),
+        "query": other.query().fetch,
+    }
     heard, stored, totals = [], [], []
     items.subscribe(heard.append)
     items.subscribe(stored.append, committed=True)
     async with items.agg(n=F.n.sum()).live() as live:
         live.subscribe(lambda changes: totals.append(changes[0].row["n"]))
         commit(behind.tool, numbers(1))
-        bringing = [db.refresh()] if brought_by != "write" else []
-        bringing += [other.put({"id": 1})] if brought_by != "refresh" else []
         before = meter.total
         async with meter.in_slices():
-            await asyncio.gather(*bringing)
+            await asyncio.gather(*(ways[way]() for way in brought_by.split(" and ")))
     assert meter.total - before <= 5 * ROWS + FEW, "it was decoded twice"
     assert totals == [sum(numbers(1).values())]
     for [changes] in (heard, stored):
@@ -453,6 +457,29 @@ async def test_an_export_is_made_in_slices_and_shows_one_moment(db, meter, mode)
         writes = [items.delete(0), items.update(ROWS - 1, {"n": -1})]
         await asyncio.gather(exporting, *writes)
     assert [(item.id, item.n) for item in exporting.result()] == list(numbers().items())
+
+
+@pytest.mark.parametrize("how", ["fetch", "live"])
+@pytest.mark.parametrize("shape", ["group-by", "join"])
+async def test_a_first_result_is_made_in_slices_and_misses_no_write(db, meter, shape, how):
+    items, others = await (await filled(db, meter)), await db.collection("others")
+    await others.put_many({"id": n} for n in range(-1, ROWS))
+    query = items.group_by(id=F.id).agg(n=F.n.sum())
+    if shape == "join":
+        query = items.join(others, on=F.items.n == F.others.id).select(id=F.items.id, n=F.others.id)
+
+    async def first_result():
+        if how == "fetch":
+            return await query.fetch()
+        async with query.live() as live:
+            return await anext(aiter(live))
+
+    async with meter.in_slices():
+        reading = asyncio.create_task(first_result())
+        await meter.until(FEW)
+        db.transaction(lambda: [items.update(key, {"n": -1}) for key in (0, ROWS - 1)])
+        rows = await reading
+    assert rows == rows_of(numbers() | {0: -1, ROWS - 1: -1})
 
 
 async def test_a_join_gives_up_its_on_demand_rows_in_slices(db, meter, monkeypatch):
