@@ -6,6 +6,8 @@ Slices are made small, and work is counted in the rows that a schema validates w
 import asyncio
 import gc
 import json
+import subprocess
+import sys
 import threading
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -97,10 +99,10 @@ def rows_of(model):
     return [{"id": key, "n": n} for key, n in model.items()]
 
 
-def commit(tool, model):
+def commit(tool, model, store="items"):
     tool.sql.execute("BEGIN IMMEDIATE")
     tool.sql.executemany(
-        "INSERT INTO items VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = ?2",
+        f"INSERT INTO {store} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = ?2",
         [(row["id"], json.dumps(row)) for row in rows_of(model)],
     )
     tool.sql.commit()
@@ -171,11 +173,13 @@ async def test_a_large_write_returns_with_the_indexes_built(db, meter, method, s
     assert meter.cost_of(lambda: in_index(items)) == 0
 
 
-async def test_a_sources_rows_are_indexed_with_no_one_waiting(meter):
+@pytest.mark.parametrize("first", [{}, {-1: 0}])
+async def test_a_sources_rows_are_indexed_with_no_one_waiting(meter, first):
     async def source(sync):
-        with sync.batch() as batch:
-            for row in rows_of(numbers()):
-                batch.put(row)
+        for model in (first, numbers()):
+            with sync.batch() as batch:
+                for row in rows_of(model):
+                    batch.put(row)
 
     items = localsync.memory_collection("items", schema=meter.schema, indexes=[F.n], source=source)
     async with items.changes():  # which starts it, and is never read
@@ -260,6 +264,40 @@ def test_indexes_are_built_in_the_next_loop_if_the_first_ends(meter):
     asyncio.run(items.preload())
     assert meter.cost_of(lambda: in_index(items)) == 0
     assert in_index(items) == by_number(numbers())
+
+
+FORK_WHILE_A_THREAD_SORTS = """
+import asyncio, dataclasses, os, signal, threading
+import localsync
+
+sorting, forked = threading.Event(), threading.Event()
+
+@dataclasses.dataclass
+class Item:
+    id: int
+
+    def __post_init__(self):
+        if self.id == 5 and threading.current_thread() is not threading.main_thread():
+            sorting.set()
+            forked.wait()
+
+async def fill():
+    await items.put_many({"id": key} for key in range(10))
+
+items = localsync.memory_collection("items", schema=Item)
+asyncio.run(fill())
+threading.Thread(target=items.index, args=[localsync.F.id * 2]).start()
+sorting.wait()
+if os.fork() == 0:
+    signal.alarm(15)
+    os._exit(items.index(localsync.F.id * 2).range() != list(range(10)))
+forked.set()
+raise SystemExit(os.wait()[1] != 0)
+"""
+
+
+def test_a_child_has_a_whole_index_though_a_thread_was_building_it_at_the_fork():
+    subprocess.run([sys.executable, "-W", "ignore", "-c", FORK_WHILE_A_THREAD_SORTS], check=True)
 
 
 async def test_a_fault_in_building_an_index_closes_the_connection(db, meter, monkeypatch):
@@ -373,6 +411,22 @@ async def test_writes_made_while_a_commit_is_decoded_are_heard_in_their_turn(beh
     assert stored == [numbers(), numbers(1), last]
 
 
+async def test_a_write_to_just_the_rows_that_were_decoded_is_heard_as_itself(behind, meter):
+    db = behind.db
+    items, later = (
+        await (await filled(db, meter)),
+        await db.collection("later", schema=meter.schema),
+    )
+    history = follow(items, numbers())
+    later.subscribe(len)
+    commit(behind.tool, numbers(1))
+    commit(behind.tool, numbers(1), "later")
+    refreshing = asyncio.create_task(db.refresh())
+    await meter.until(2 * ROWS + 1)  # the old rows and the new of the first store
+    await asyncio.gather(items.put_many(rows_of(numbers(2))), refreshing)
+    assert history == [numbers(), numbers(2)]
+
+
 async def test_a_commit_that_is_overtaken_while_it_is_decoded_brings_no_old_row(behind, meter):
     items = await (await filled(behind.db, meter))
     history = follow(items, numbers(), committed=True)
@@ -447,6 +501,17 @@ async def test_a_stream_makes_a_batch_in_slices_and_loses_nothing_if_cancelled(d
         assert model == numbers()
         fold(model, await answered(anext(stream)))
     assert model == {key: item.n for key, item in items.items()}
+
+
+async def test_a_stream_goes_on_from_a_batch_that_comes_to_nothing(behind, meter):
+    items = await (await filled(behind.db, meter))
+    async with items.changes() as stream:
+        commit(behind.tool, numbers())  # the same rows, spelt with spaces
+        await behind.db.refresh()
+        reading = asyncio.ensure_future(anext(stream))
+        await meter.until(SLICE)
+        items.delete(0)
+        assert [change.key for change in await answered(reading)] == [0]
 
 
 async def test_an_export_is_made_in_slices_and_shows_one_moment(db, meter, mode):
