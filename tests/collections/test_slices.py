@@ -78,6 +78,7 @@ class Meter:
 
 @pytest.fixture
 def meter(monkeypatch):
+    monkeypatch.setattr(pace, "_FEWEST", SLICE)
     monkeypatch.setattr(pace, "_FIRST", SLICE)
     monkeypatch.setattr(pace, "_MOST", SLICE)
     return Meter()
@@ -449,12 +450,18 @@ async def test_a_commit_that_is_overtaken_while_it_is_decoded_brings_no_old_row(
     assert {key: item.n for key, item in items.items()} == history[-1]
 
 
-async def test_a_commit_is_not_shown_if_the_connection_closes_while_it_is_decoded(behind, meter):
+async def decoding(behind, meter):
+    """What a listener hears, and a refresh that has begun to decode a large commit."""
     items = await (await filled(behind.db, meter))
     history = follow(items, numbers())
     commit(behind.tool, numbers(1))
     refreshing = asyncio.create_task(behind.db.refresh())
     await meter.until(SLICE)
+    return history, refreshing
+
+
+async def test_a_commit_is_not_shown_if_the_connection_closes_while_it_is_decoded(behind, meter):
+    history, refreshing = await decoding(behind, meter)
     behind.db.close()
     with pytest.raises(ConnectionClosedError):
         await refreshing
@@ -463,11 +470,7 @@ async def test_a_commit_is_not_shown_if_the_connection_closes_while_it_is_decode
 
 
 async def test_a_cancelled_refresh_leaves_its_commit_to_the_next(behind, meter):
-    items = await (await filled(behind.db, meter))
-    history = follow(items, numbers())
-    commit(behind.tool, numbers(1))
-    refreshing = asyncio.create_task(behind.db.refresh())
-    await meter.until(SLICE)
+    history, refreshing = await decoding(behind, meter)
     refreshing.cancel()
     commit(behind.tool, {0: -1})
     await answered(behind.db.refresh())
