@@ -19,6 +19,7 @@ from localsync._values.records import Damaged, Fields, Record
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 _NATIVE = frozenset({str, int, UUID})
 _SORTED_AT_ONCE = 2000
+_HANDED_OUT_AT_ONCE = 100
 
 
 def keys_in_order(items: Mapping[Key, Item]) -> list[Key]:
@@ -62,6 +63,8 @@ async def hand_out_by_slices(rows: list[Row], *, typed: bool) -> list[Any]:
     if rows and type(rows[0]) is dict and list in map(type, rows[0].values()):
         async for _ in in_slices(_hand_out_in_pieces(rows, copies)):
             pass
+    elif len(rows) <= _HANDED_OUT_AT_ONCE:
+        copies = hand_out_all(rows, typed=typed)
     else:
         async for some in in_slices(rows):
             copies += hand_out_all(some, typed=typed)
