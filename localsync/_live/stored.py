@@ -6,6 +6,7 @@ in the collections or kept current meanwhile, which costs a small query more tha
 
 from collections.abc import Callable
 from functools import partial
+from uuid import UUID
 
 from localsync._live.origins import Origin, Weighing
 from localsync._live.paging import Paging, cut_if_long, next_to_look_up
@@ -25,6 +26,7 @@ from localsync._query.sources import Plan
 from localsync._state.backend import fetch
 from localsync._state.collection import CollectionState
 from localsync._state.searching import Snapshot
+from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
@@ -57,6 +59,27 @@ def can_read_as_stored(pipeline: Pipeline) -> bool:
 def _is_searchable(origin: Origin) -> bool:
     state = origin.state
     return state.on_demand and state.status.shown == "ready" and origin.searchable.is_whole(state)
+
+
+def _only_key(pipeline: Pipeline) -> Key | None:
+    """The key, if the query is just an equality on it. Planning that would cost more than the row.
+
+    A schema may convert other keys to this one, so its queries are searched for.
+    """
+    codec = pipeline.origin.state.codec
+    match pipeline.steps:
+        case (("where", test),) if test.op == "==" and codec.schema is None:
+            field, constant = test.args
+            is_key = field.op == "path" and not field.args and field.value == (codec.key,)
+            if is_key and constant.op == "value" and _is_plain_key(constant.value):
+                return constant.value
+    return None
+
+
+def _is_plain_key(value: object) -> bool:
+    if type(value) is int:
+        return MIN_INT <= value <= MAX_INT
+    return type(value) is UUID or (type(value) is str and not AWKWARD.search(value))
 
 
 def _only_window(flow: Flow) -> slice | None:
@@ -103,6 +126,9 @@ class StoredQuery(Weighing):
     async def rows(self) -> list[Row]:
         """The result, in order."""
         self._check_open()
+        key = None if self._explain else _only_key(self._pipeline)
+        if key is not None:
+            return await self._row_at(key)
         window = _only_window(self._pipeline.flow)
         async with self._origins[0].searchable.snapshot() as snapshot:
             items = await (self._evaluate if window is None else self._matches)(snapshot)
@@ -124,6 +150,13 @@ class StoredQuery(Weighing):
         return lambda: self._counts[origin.state]
 
     # Reading
+
+    async def _row_at(self, key: Key) -> list[Row]:
+        state = self._origins[0].state
+        async with self._origins[0].searchable.snapshot() as snapshot:
+            record = await snapshot.row(state, key)
+        state.check_open()
+        return [] if record is None else [state.codec.data(key, record)]
 
     async def _matches(self, snapshot: Snapshot) -> dict[Key, Item]:
         head, _ = self._pipeline.flow.split

@@ -106,6 +106,9 @@ async def test_awkward_keys_and_ties_give_the_eager_result(db, indexes, schema):
         large = one.collection("rows", mode="on-demand", schema=schema, indexes=INDEXES[indexes])
         eager = other.collection("rows", schema=schema)
         await compare(large, eager, pick, rows, constants, orders)
+        for key in keys:
+            found, expected = [await c.where(F.id == key).fetch() for c in (large, eager)]
+            assert repr(found) == repr(expected), key
 
 
 @dataclass
