@@ -233,6 +233,9 @@ class History:
         pipeline = draw.pipeline(self.tables)
         by = self.theirs if draw.chance(0.4) and self.db else self.ours
         changes, shown = draw.some(draw.change, 2, 6), []
+        if draw.chance(0.3):
+            store = draw.stores[pipeline[0]]
+            changes[draw.pick([0, 1])] = ("replace", store.name, draw.filling(store))
 
         async def follow():
             live = await self.watch(pipeline)
@@ -243,10 +246,12 @@ class History:
         following = asyncio.ensure_future(follow())
         started = []
         for change in changes:
-            await asyncio.sleep(0)
+            for _ in range(draw.pick([1, 2, 4, 9])):
+                await asyncio.sleep(0)
             started.append(self.start(change, by))
             moments.append(self.snapshot())
-            if by is self.theirs or not self.is_in_memory:  # or it might show out of turn
+            shows_at_once = by is self.ours and self.is_in_memory and change[0] != "replace"
+            if not shows_at_once:
                 await self.finish(started.pop())
         await self.finish(*started)
         fetched, unsubscribe = await answered(asyncio.gather(fetching, following))

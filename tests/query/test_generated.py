@@ -5,24 +5,28 @@ import random
 import pytest
 
 from localsync import F
+from localsync._backends.sqlite import decoding
 from localsync._live import paging, running, stored
-from localsync._query import head, indexes, pace, planner, results
-from localsync._storage import routes, statements
-from localsync._writes import writer
+from localsync._query import head, indexes, pace, planner, results, table
+from localsync._storage import finding, news, routes, statements, walks
+from localsync._writes import batch, writer
 from tests.query import build, history, model
 
 SEEDS = {"memory": 50, "eager": 10, "on-demand": 30, "mixed": 20}
 
-# With these tiny, a few rows are read as many are: in slices and pages, by indexes that lag.
+# With these tiny, a few rows are read as many are: in slices and pages, by indexes that lag. Those
+# of one line get one size, and no less than the first number.
 SIZES = [
-    {pace: ["_FEWEST", "_FIRST", "_MOST"]},  # alike, so that the clock has no say
-    {indexes: ["AT_ONCE"], writer: ["AT_ONCE"]},
-    {results: ["_SORTED_AT_ONCE"]},
-    {planner: ["_MOST_MERGED", "_MOST_COMBINED"], head: ["_COMBINATIONS"]},
-    {paging: ["_PAGE"]},
-    {running: ["_PAIRS_FOR_A_PAGE"], stored: ["_PAIRS_FOR_A_PAGE"]},
-    {routes: ["_FEW_KEYS", "_MOST_MERGED", "_MOST_COMBINED"], statements: ["_MOST_REGIONS"]},
-    {running: ["_MOST_LOOKUPS_IN_A_ROW"]},
+    (2, {pace: ["_FEWEST", "_FIRST", "_MOST"]}),  # alike, so that the clock has no say
+    (1, {module: ["AT_ONCE"] for module in (indexes, table, writer, decoding)}),
+    (1, {results: ["_SORTED_AT_ONCE"]}),
+    (1, {planner: ["_MOST_MERGED", "_MOST_COMBINED"], head: ["_COMBINATIONS"]}),
+    (1, {routes: ["_FEW_KEYS", "_MOST_MERGED", "_MOST_COMBINED", "_MOST_REGIONS"]}),
+    (1, {walks: ["_MOST_MERGED"], statements: ["_MOST_REGIONS"]}),
+    (1, {paging: ["_PAGE"], finding: ["_PAGE"]}),
+    (1, {news: ["_FEW"], batch: ["_MOST_SEARCHES"]}),
+    (1, {running: ["_PAIRS_FOR_A_PAGE"], stored: ["_PAIRS_FOR_A_PAGE"]}),
+    (0, {running: ["_MOST_LOOKUPS_IN_A_ROW"]}),
 ]
 
 
@@ -30,8 +34,8 @@ async def play(place, seed):
     """Two seeds in three have tiny sizes."""
     draw = random.Random(seed)
     with pytest.MonkeyPatch.context() as patch:
-        for alike in SIZES if seed % 3 else []:
-            size = draw.choice([1, 1, 2, 3, 5]) + (pace in alike)  # a slice may read one row again
+        for least, alike in SIZES if seed % 3 else []:
+            size = least + draw.choice([0, 0, 1, 2, 4])
             for module, names in alike.items():
                 for name in names:
                     patch.setattr(module, name, size)
