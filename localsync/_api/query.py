@@ -17,6 +17,7 @@ from localsync._operations import rows as operations
 from localsync._operations.store import Operation
 from localsync._query.expressions import Expr, count
 from localsync._query.nodes import Node
+from localsync._query.pace import free_in_slices
 from localsync._query.pipeline import Pipeline
 from localsync._query.ranks import Term
 from localsync._query.results import (
@@ -381,7 +382,9 @@ class Query(Queryable[T]):
                 await running.load()
                 await running.wind_down()
             rows = await in_order_by_slices(running.items)
-        return await hand_out_by_slices(rows, typed=is_typed(self._pipeline))
+        copies = await hand_out_by_slices(rows, typed=is_typed(self._pipeline))
+        await free_in_slices(rows)
+        return copies
 
     def after(self, row: T | Mapping[str, Any] | None) -> Query[T]:
         """Keep the rows that sort after a row of an earlier page. It must follow `order_by`.

@@ -179,6 +179,7 @@ class StoredQuery(Weighing):
                 evaluation.absorb(pace.rows)
             unready = next((source for source in self._sources if not source.ready), None)
             if unready is None:
+                await evaluation.wind_down()
                 return evaluation.items
             await self._read(snapshot, unready, take_page)
 

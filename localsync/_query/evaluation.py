@@ -6,6 +6,7 @@ from localsync._query.assembly import Assembly, Sources
 from localsync._query.indexes import ALL
 from localsync._query.nodes import Row
 from localsync._query.operators import Changes, Item
+from localsync._query.pace import free_in_slices
 from localsync._query.pipeline import Pipeline
 from localsync._query.results import alike
 from localsync._values.keys import Key
@@ -38,6 +39,11 @@ class Evaluation:
     def absorb(self, rows: int = ALL) -> None:
         """Take in what the sources have passed on, with each join making about `rows` at most."""
         apply_changes(self.items, self._pull_up_to(rows))
+
+    async def wind_down(self) -> None:
+        """The result is final: free what its joins hold."""
+        for join in self._joins:
+            await free_in_slices(join.take_rows())
 
     def gather(self) -> None:
         """Run the steps on what the sources have passed on, but leave the result until `update`."""

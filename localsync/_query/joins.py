@@ -107,6 +107,15 @@ class Join:
             self._apply(mine.waiting | changes if mine.waiting else changes, mine, other, out)
         return out
 
+    def take_rows(self) -> list[Row]:
+        """Those of both sides, when it will not be pulled again."""
+        rows: list[Row] = []
+        for side in (self._left, self._right):
+            for bucket in side.buckets.values():
+                rows += bucket.values()
+            side.buckets.clear()
+        return rows
+
     def _apply(self, changes: Changes, mine: _Side, other: _Side, out: Changes) -> None:
         """Change the rows of one side, and add to `out` what that does to the pairs."""
         demand, most_pairs = mine.demand, self.most_pairs

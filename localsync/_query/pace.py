@@ -63,3 +63,11 @@ async def in_sorted_slices(
     runs = [sorted(some, key=by) async for some in in_slices(items)]
     async for some in in_slices(heapq.merge(*runs, key=by)):
         yield some
+
+
+async def free_in_slices(rows: list[Any]) -> None:
+    """Take rows out of the last list that holds them. Freeing many at once is a stall too."""
+    pace = Pace()
+    while len(rows) > max(pace.rows, _FIRST):
+        del rows[-pace.rows :]
+        await pace.pause()
