@@ -8,7 +8,7 @@ fill or that it may convert from another kind, as a datetime from text. They are
 import math
 import sqlite3
 import sys
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -20,7 +20,7 @@ from localsync._storage.columns import NULL, UNSURE, Value, kind_of
 from localsync._storage.stretches import (
     BOTTOM,
     TOP,
-    Sql,
+    OnKey,
     Stretch,
     after,
     before,
@@ -70,10 +70,6 @@ class Axis:
         self.strays: list[Stretch] = []
         """Those of every query."""
         self._strays_by_kinds: dict[frozenset[int], list[Stretch]] = {}
-
-    @cached_property
-    def stray_regions(self) -> tuple[Sql, ...]:
-        return tuple(lies_in(self.sql, stretch) for stretch in self.strays)
 
     def is_exact(self, value: Any) -> bool:
         """Whether the rows that lie where this value does have just this value."""
@@ -214,6 +210,8 @@ class KeyAxis(Axis):
 
 
 _KEY_AXES = {converts: KeyAxis(converts=converts) for converts in (False, True)}
+
+ODD_KEYS = tuple(OnKey(*lies_in("key", stretch)) for stretch in _KEY_AXES[False].strays)
 
 
 def key_axis(codec: RowCodec) -> Axis | None:

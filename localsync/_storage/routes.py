@@ -24,7 +24,8 @@ _FEW_KEYS = 32  # which are read sooner than another route is weighed
 _MOST_MERGED = 32  # combinations of values whose entries one walk reads side by side
 _MOST_COMBINED = 1000  # combinations that the values of a further term may multiply to
 _MOST_REGIONS = 8  # that a further term is sought in
-_PROBES = (32, 256, 2048)  # how far routes are counted, until one ends sooner
+_PROBES = (4, 32, 256, 2048)  # how far routes are counted, until one ends sooner
+_DENSE = 16  # a walk that meets a match in so many rows is not worth weighing further
 
 _Layout: TypeAlias = tuple[str, tuple[str, ...]]
 """An index's name, and the digests of all that it sorts by."""
@@ -82,13 +83,13 @@ class Routes:
             walk = max(filter(None, walks), key=_merit, default=None)
         if walk is not None:
             rivals = [route for route in findings if not route.served <= walk.served]
-            small = self._with_few_rows(sql, rivals) if rivals else None
+            small = self._rather_than_walk(sql, rivals) if rivals else None
             if small is not None:
                 return self._read_whole(small)
             return self._read_in_order(sql, walk)
         route = findings[0] if findings else _Route(None)
         if len(findings) > 1:
-            route = self._with_few_rows(sql, findings) or route
+            route = self._with_few_rows(sql, findings, _PROBES) or route
         if head.need is None:
             return self._read_whole(route)
         return self._read_sorted(route)
@@ -194,9 +195,29 @@ class Routes:
         test = self._tests.get(digest)
         return None if test is None else test.places
 
-    def _with_few_rows(self, sql: sqlite3.Connection, routes: Sequence[_Route]) -> _Route | None:
-        for most in _PROBES:
+    def _rather_than_walk(self, sql: sqlite3.Connection, rivals: Sequence[_Route]) -> _Route | None:
+        found = self._with_few_rows(sql, rivals, _PROBES[:1])
+        if found is not None or self._first_keys_suffice(sql):
+            return found
+        return self._with_few_rows(sql, rivals, _PROBES[1:])
+
+    def _first_keys_suffice(self, sql: sqlite3.Connection) -> bool:
+        """Whether a query that goes by key finds enough among the store's first few rows."""
+        head = self._head
+        if head.terms or head.need is None or head.need * _DENSE > _PROBES[-1]:
+            return False
+        test = Prefilter(self._codec.store, self._codec, ()).condition(head.narrowing)
+        if test is None:
+            return False
+        count = self._statements.count_among_first(head.need * _DENSE, test, head.need)
+        return bool(sql.execute(*count).fetchall()[0][0] == head.need)
+
+    def _with_few_rows(
+        self, sql: sqlite3.Connection, routes: Sequence[_Route], limits: Sequence[int]
+    ) -> _Route | None:
+        for most in limits:
             for route in routes:
+                self._seek_by(route)
                 counts = self._statements.counts([*route.strays, *route.regions], most)
                 if sum(sql.execute(*count).fetchall()[0][0] for count in counts) < most:
                     return route
@@ -204,8 +225,12 @@ class Routes:
 
     # Taking one
 
+    def _seek_by(self, route: _Route) -> None:
+        self._statements.index = None if route.index == KEY else route.index
+
     def _take(self, route: _Route) -> None:
         self.index = route.index
+        self._seek_by(route)
         rest = [part for part in self._parts if part not in route.served]
         if rest:
             condition = Prefilter(self._codec.store, self._codec, ()).condition(Both(rest))

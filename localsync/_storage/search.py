@@ -95,10 +95,15 @@ class Search:
         page = _Page(size)
         try:
             self._fill(sql, page)
-        except sqlite3.OperationalError:
-            if exists(sql, self._codec.store):  # a restore may have taken it away
+        except sqlite3.OperationalError as error:
+            if not exists(sql, self._codec.store):  # a restore may have taken it away
+                self.done = True
+            elif str(error).startswith("no such index") and self._indexes:
+                # A tool has dropped it, and the connection is yet to hear of that.
+                self._indexes, self._waiting = (), None
+                return self.read(sql, size)
+            else:
                 raise
-            self.done = True
         records = page.records()
         if not self.done and self._ran[-1].steps:
             key = from_column(page.rows[-1][0])

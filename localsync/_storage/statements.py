@@ -10,7 +10,7 @@ from typing import NamedTuple
 from localsync._storage.axes import MOST_VALUES
 from localsync._storage.columns import Value
 from localsync._storage.quoting import quote
-from localsync._storage.stretches import EVERYWHERE, Sql, both
+from localsync._storage.stretches import EVERYWHERE, OnKey, Sql, both
 
 TALLY = "_localsync_examine"
 """A function that counts its calls. For a plan, it is the first test that each row meets."""
@@ -39,6 +39,8 @@ class Statements:
     def __init__(self, store: str, *, tallied: bool) -> None:
         self._from = f"FROM {quote(store)}"
         self._tally = Sql(_TALLYING) if tallied else EVERYWHERE
+        self.index: str | None = None
+        """The one to seek the regions in. After a tool's ANALYZE, SQLite might rather scan."""
         self.filter = EVERYWHERE
         """What the rows must pass besides lying in a region."""
 
@@ -58,6 +60,13 @@ class Statements:
         for batch in self.batches(regions):
             text, values = self._union("1", batch, EVERYWHERE)
             yield Sql(f"SELECT count(*) FROM ({text} LIMIT ?)", [*values, most])
+
+    def count_among_first(self, rows: int, test: Sql, most: int) -> Sql:
+        """Counts those that pass a test, up to `most`, of so many rows in key order."""
+        first = f"SELECT key, value {self._from} ORDER BY key LIMIT ?"
+        where = both(self._tally, test)
+        passing = f"SELECT 1 FROM ({first}) WHERE {where.text} LIMIT ?"
+        return Sql(f"SELECT count(*) FROM ({passing})", [rows, *where.values, most])
 
     def value_at(self, regions: Sequence[Sql], column: str, direction: str, offset: int) -> Sql:
         text, values = self._union(column, regions, EVERYWHERE)
@@ -81,14 +90,16 @@ class Statements:
             size = sum(len(region.values) + len(test.values) for region in regions)
             if size > MOST_VALUES:
                 test = EVERYWHERE
-        if self._tally.text or test.text:
-            regions = [both(self._tally, both(region, test)) for region in regions]
-        select = f"SELECT {selected} {self._from}"
+        anyhow = f"SELECT {selected} {self._from}"
+        by_index = anyhow if self.index is None else f"{anyhow} INDEXED BY {quote(self.index)}"
+        is_bare = not (self._tally.text or test.text)
         texts = []
         values: list[Value | None] = []
-        for text, its_values in regions:
-            texts.append(f"{select} WHERE {text}" if text else select)
-            values += its_values
+        for region in regions:
+            select = anyhow if type(region) is OnKey else by_index
+            where = region if is_bare else both(self._tally, both(region, test))
+            texts.append(f"{select} WHERE {where.text}" if where.text else select)
+            values += where.values
         return Sql(" UNION ALL ".join(texts), values)
 
 

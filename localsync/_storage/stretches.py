@@ -22,6 +22,10 @@ class Sql(NamedTuple):
     values: Sequence[Value | None] = ()
 
 
+class OnKey(Sql):
+    """A condition for the key's index, among others that are for another."""
+
+
 EVERYWHERE = Sql("")
 """No condition."""
 

@@ -13,6 +13,7 @@ from localsync._query.cursors import Cursor
 from localsync._query.functions import is_null
 from localsync._query.nodes import Row
 from localsync._storage import columns
+from localsync._storage.axes import ODD_KEYS
 from localsync._storage.columns import NULL, kind_of
 from localsync._storage.levels import Ahead, Level
 from localsync._storage.statements import Statement, Statements, Step
@@ -79,8 +80,7 @@ class Order:
 
     def _odd_keys(self) -> list[Sql]:
         """These are out of place in every tie, so they are read once for all."""
-        axis = self._levels[-1].axis
-        return list(axis.stray_regions) if axis.is_key else []
+        return list(ODD_KEYS) if self._levels[-1].axis.is_key else []
 
 
 def _tie_at(level: Level, place: Any, value: Any) -> list[Stretch]:

@@ -117,7 +117,7 @@ async def test_rows_that_sqlite_passes_over_are_counted(db):
     ]:
         plan = await query.explain()
         assert len(await query.fetch()) == 1
-        assert examined <= plan.examined <= examined + 32 + 10 and "examine" not in plan.sql
+        assert examined <= plan.examined <= examined + 12 and "examine" not in plan.sql
 
 
 async def test_a_live_window_after_a_cursor_refills_from_there(both, monkeypatch):
@@ -145,3 +145,16 @@ async def test_the_names_and_the_sql_of_indexes_stay_as_files_have_them(db):
     with closing(sqlite3.connect(db.path)) as sql, sql:
         sql.execute("""INSERT INTO rows VALUES (1, '{"id": 1, "n": 7}'), (2, 'not JSON')""")
         assert sql.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+async def test_a_tools_statistics_and_its_dropping_an_index_change_no_result(behind):
+    jobs = behind.db.collection("jobs", mode="on-demand", indexes=[(F.state, F.priority)])
+    await jobs.put_many({"id": n, "state": "new", "priority": -n % 5} for n in range(300))
+    queries = [jobs.where(NEW).order_by(F.priority).limit(1), jobs.where(NEW).limit(1)]
+    index = (await queries[0].explain()).index
+    behind.tool.sql.execute("ANALYZE")
+    for query in queries:
+        assert (await query.explain()).examined <= 8
+    behind.tool.sql.execute(f"DROP INDEX {index}")
+    for query in queries:
+        assert [job["id"] for job in await query.fetch()] == [0]
