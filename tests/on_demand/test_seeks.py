@@ -170,3 +170,16 @@ async def test_a_key_that_is_no_unicode_is_found_and_sorted(db):
         (rows.order_by(F.a, F.b).limit(3), "ab?"),
     ]:
         assert "".join(row["id"] for row in await query.fetch()) == expected
+
+
+@pytest.mark.parametrize("term", [F.a.asc(), F.a.desc()])
+async def test_pages_tell_apart_the_numbers_that_sqlite_takes_for_one(db, term):
+    rows = await db.collection("rows", mode="on-demand", indexes=[F.a])
+    written = [{"id": n, "a": 2**64 + n % 3} for n in range(9)]
+    for row in written:
+        raw(db.path, "INSERT INTO rows VALUES (?, ?)", row["id"], json.dumps(row))
+    expected = sorted(written, key=lambda row: (row["a"], row["id"]), reverse=term.descending)
+    for place, row in enumerate(expected, 1):
+        later = rows.order_by(term).after(row)
+        assert await later.fetch() == expected[place:]
+        assert await later.limit(2).fetch() == expected[place : place + 2]
