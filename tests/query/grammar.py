@@ -6,6 +6,7 @@ towards those that a key or an index can serve, since chance alone would seldom 
 
 import math
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -13,6 +14,11 @@ from uuid import UUID
 from tests.query import model
 
 ANY = [None, 0, 1, 2, 3, 1.0, True, 0.1, 1e17, 2**70, math.nan, math.inf, "a", "A", "ab", ""]
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+# Those that SQLite reads inexactly, or would put in another order.
+AWKWARD = [2**53 + 1, float(2**53), -(2**64), -0.0, "a\0b", "\ud800", "É", "[1]", [1], b"a"]
+AWKWARD += [NOON, NOON.astimezone(timezone(timedelta(hours=-5))), NOON + timedelta(hours=1)]
+AWKWARD += [NOON.replace(tzinfo=None), date(2026, 1, 1), UUID(int=7)]
 VALUES = {
     "k": [None, 0, 0, 1, 1, 2],
     "n": [None, 0, 1, 2, 3, 4, 5, 0.1, 1e17],
@@ -82,6 +88,7 @@ class Grammar:
     def __init__(self, random, modes):
         self.random = random
         self.pick = random.choice
+        self.awkward_share = self.pick([0, 0, 0.1, 0.5])
         usual = self.pick(list(KEY_TYPES))
         # Only a large store has more rows than a window keeps in hand, and only small ones leave
         # the model time for joins.
@@ -116,6 +123,8 @@ class Grammar:
         return store
 
     def value(self, name):
+        if self.chance(self.awkward_share):
+            return self.pick(AWKWARD)
         if name not in VALUES or self.chance(0.15):
             return self.pick(ANY)
         return self.pick(self.parts if name == "ref" and self.chance(0.8) else VALUES[name])

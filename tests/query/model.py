@@ -56,8 +56,8 @@ def kind_of_type(cls):
 TYPES = {"number": NUMBER, "str": str, "bytes": (bytes, bytearray), "date": date, "time": time}
 TYPES |= {"timedelta": timedelta, "uuid": UUID, "list": list, "tuple": tuple}
 TYPES |= {"set": (set, frozenset), "dict": dict}
-KINDS = ["null", "number", "str", "bytes", "date", "naive", "aware", "time", "timedelta", "uuid"]
-KINDS += ["list", "tuple", "set", "dict"]
+KINDS = ["null", "number", "str", "date", "naive", "aware", "uuid", "bytes", "time", "timedelta"]
+KINDS += ["list", "tuple", "dict", "set"]
 
 
 def sign(a, b):
