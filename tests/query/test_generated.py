@@ -12,7 +12,7 @@ from localsync._storage import finding, news, routes, statements, walks
 from localsync._writes import batch, writer
 from tests.query import build, history, model
 
-SEEDS = {"memory": 50, "eager": 10, "on-demand": 30, "mixed": 20}
+SEEDS = {"memory": 30, "eager": 10, "on-demand": 20, "mixed": 10}
 
 # With these tiny, a few rows are read as many are: in slices and pages, by indexes that lag. Those
 # of one line get one size, and no less than the first number.

@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from localsync._api import index
-from localsync._api.query import Query
+from localsync._operations import rows as operations
 from localsync._query import arranging, planner
 from localsync._query.lookups import Lookup
 from localsync._query.prefix import Prefix
@@ -21,6 +21,7 @@ COST = "tests/query/test_flat_cost.py"
 GENERATED = "tests/query/test_generated.py"
 INDEX = "tests/query/test_index.py"
 PREFILTER = "tests/on_demand/test_prefilter.py"
+WRITES = "tests/query/test_writes.py"
 
 
 @fault("a None bound is taken as omitted", INDEX, around=index.Index.range)
@@ -58,9 +59,9 @@ def only_what_could_be_a_key(real, table, values):
     return real(table, [value for value in values if type(value) in (int, str, UUID)])
 
 
-@fault("a query's write gives its rows by key", "tests/query/test_writes.py", around=Query._keys)
-def sort_the_keys(real, query):
-    return sorted(real(query), key=sort_key)
+@fault("a query's write gives its rows by key", WRITES, around=operations._read_found)
+def sort_the_keys(real, store, find):
+    return real(store, lambda: sorted(find(), key=sort_key))
 
 
 @fault("a compound index serves only its first term", COST, around=planner._section)
