@@ -13,6 +13,7 @@ from localsync._query.prefix import Prefix
 from localsync._query.table import Table
 from localsync._query.walks import Walk
 from localsync._storage import columns
+from localsync._storage.axes import Axis
 from localsync._values.order import sort_key
 from tests import seams
 from tests.mutants.planting import do_nothing, fault
@@ -72,9 +73,9 @@ def pin_one_term(real, index, signatures, tests, **options):
 fault("a join keeps the rows that it once looked up", COST, around=Lookup.let_go)(do_nothing)
 
 
-@fault("a huge bound is not widened", PREFILTER, around=columns.is_exact)
-def exact_up_to_64_bits(real, value):
-    return real(value) or (isinstance(value, int | float) and 2**52 <= abs(value) < 2**63)
+@fault("a huge bound is not widened", PREFILTER, around=Axis.is_exact)
+def any_integer_is_exact(real, axis, value):
+    return real(axis, value) or isinstance(value, int)
 
 
 @fault("SQL lowers only ASCII", PREFILTER, around=columns._column)
