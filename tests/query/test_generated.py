@@ -1,6 +1,7 @@
 """Generated queries over generated histories, against the naive model. `--stress` runs more."""
 
 import random
+from decimal import Decimal
 
 import pytest
 
@@ -68,6 +69,11 @@ STORIES = {
         ("a", ("join", NULL_GROUPS, "side1", ON_K, "full")),
         {"a": [{"id": 1, "k": None}], "b": [{"id": 1}, {"id": 2, "k": None}]},
         [("b", 1), ("b", 2), ("b", {"id": 3}), ("a", 1)],
+    ),
+    "keys are found by numbers of other types": (
+        ("a", ("where", ("in", ("field", "id"), ("value", [True, 2.5, 5.0, Decimal(7), "3"])))),
+        {"a": [{"id": key} for key in range(9)]},
+        [("a", 5), ("a", {"id": 5}), ("a", {"id": "3"}), ("a", {"id": "5"})],
     ),
     "a float sum keeps no error of a row that left": (
         ("a", ("agg", {}, {"t": ("sum", N), "m": ("avg", N)})),

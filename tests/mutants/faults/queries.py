@@ -22,6 +22,7 @@ COST = "tests/query/test_flat_cost.py"
 GENERATED = "tests/query/test_generated.py"
 INDEX = "tests/query/test_index.py"
 PREFILTER = "tests/on_demand/test_prefilter.py"
+STORIES = f"{GENERATED}::test_a_history_that_chance_seldom_makes"
 WRITES = "tests/query/test_writes.py"
 
 
@@ -55,7 +56,7 @@ def move_as_in_an_inner_join(real, side, other, parts):
     return side, other, staying
 
 
-@fault("5.0 does not find the key 5", GENERATED, around=Table.keys_equal_to)
+@fault("5.0 does not find the key 5", STORIES, around=Table.keys_equal_to)
 def only_what_could_be_a_key(real, table, values):
     return real(table, [value for value in values if type(value) in (int, str, UUID)])
 
