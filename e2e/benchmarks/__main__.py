@@ -12,6 +12,7 @@ from pathlib import Path
 
 from e2e.benchmarks import (
     against,
+    claims,
     live_queries,
     on_demand,
     one_process,
@@ -41,7 +42,7 @@ OWN_SIDES = {
     **typed_writes.OWN_SIDES,
 }
 # These use what release 0.1.0 lacks, so --against leaves them out.
-NEWER = [seeks.seeks]
+NEWER = [claims.claims, seeks.seeks]
 # Each workload that needs PostgreSQL, with its rounds. --against leaves them out.
 REPLICATION = {
     replication_loads.first_load: 5,

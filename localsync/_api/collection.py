@@ -51,7 +51,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
 
     Reads with no await come from memory, and any thread may make them. They raise `NotReadyError`
     until the first load, so await the collection first. On an on-demand collection they always do,
-    except for a read by key inside a transaction.
+    except for a read by key or a query inside a transaction.
 
     Each write shows at once where memory can predict it, and returns a `Write` to await for its
     outcome. Bad arguments raise at the call, and whatever depends on the stored rows comes through

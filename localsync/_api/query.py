@@ -227,12 +227,16 @@ class Queryable(Generic[T]):
     def all(self) -> list[T]:
         """Read the rows from memory. It works in any thread, and inside a transaction.
 
+        There, `all`, `first` and `count` work on an on-demand collection too. Each may make the
+        transaction run again, once the rows have been fetched.
+
         Returns:
             Private copies of the rows, with pending writes applied. They are in no particular order
             unless there is an `order_by`, an `offset` or a `limit`.
 
         Raises:
-            NotReadyError: A collection is not loaded, or is on-demand; `Query.fetch` works then.
+            NotReadyError: A collection is not loaded, or is on-demand outside a transaction.
+                `Query.fetch` works then.
             InvalidRowError: The result holds a damaged row.
         """
         rows = list(FromMemory(self._pipeline).rows().values())
@@ -245,7 +249,7 @@ class Queryable(Generic[T]):
             A private copy of the row, or None if there are no rows.
 
         Raises:
-            NotReadyError: A collection is not loaded, or is on-demand.
+            NotReadyError: A collection is not loaded, or is on-demand outside a transaction.
             InvalidRowError: That row is damaged.
         """
         return next(iter(self.limit(1).all()), None)
@@ -257,8 +261,8 @@ class Queryable(Generic[T]):
             The number of rows in the result.
 
         Raises:
-            NotReadyError: A collection is not loaded, or is on-demand. To count those, fetch
-                `agg(n=localsync.count())`.
+            NotReadyError: A collection is not loaded, or is on-demand outside a transaction. To
+                count those, fetch `agg(n=localsync.count())`.
         """
         if self._pipeline.has_every_row:
             [total] = Query[dict[str, int]](self._pipeline.aggregate({}, {"n": count()})).all()
