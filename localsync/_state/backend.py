@@ -29,31 +29,40 @@ class Needs:
     def states(self) -> set[CollectionState]:
         return {*self.keys, *self.whole, *self.extents.values(), *self.counts}
 
-    def add_awaited(self, state: CollectionState, extents: Iterable[Extent]) -> None:
-        self.extents |= {extent: state for extent in extents if extent.is_awaited}
+    def add(
+        self,
+        state: CollectionState,
+        keys: Collection[Key],
+        extents: Iterable[Extent],
+        *,
+        whole: bool,
+        count: bool,
+    ) -> None:
+        """Add what memory lacks of all that is wanted of one store.
 
-    def add_count(self, state: CollectionState) -> None:
-        extents = state.rows.cache.extents
-        if extents.count is None and extents.count_holders:
-            self.counts.add(state)
-
-    def add_unknown(self, state: CollectionState, keys: Collection[Key]) -> None:
+        A whole store answers everything else. An on-demand one is whole only until the event ends,
+        so it is asked for even while it is. What is `unmet` tells whether a run can have it now.
+        """
         cache = state.rows.cache
-        if cache.complete:
-            return
-        unknown = [key for key in keys if key not in cache.records]
-        if unknown:
-            self.keys[state] = unknown
+        if whole and (state.on_demand or not cache.complete):
+            self.whole.add(state)
+        elif not cache.complete:
+            unknown = [key for key in keys if key not in cache.records]
+            if unknown:
+                self.keys[state] = unknown
+            self.extents |= {extent: state for extent in extents if extent.is_awaited}
+            if count and cache.extents.count is None and cache.extents.count_holders:
+                self.counts.add(state)
 
     def unmet(self) -> Needs:
-        """The part that memory still lacks."""
-        needs = Needs(whole={state for state in self.whole if not state.rows.cache.complete})
-        for state, keys in self.keys.items():
-            needs.add_unknown(state, keys)
-        for extent, state in self.extents.items():
-            needs.add_awaited(state, [extent])
-        for state in self.counts:
-            needs.add_count(state)
+        """The part that memory lacks at this moment."""
+        needs = Needs()
+        for state in self.states:
+            if not state.rows.cache.complete:
+                keys = self.keys.get(state, ())
+                extents = [extent for extent, owner in self.extents.items() if owner is state]
+                whole, count = state in self.whole, state in self.counts
+                needs.add(state, keys, extents, whole=whole, count=count)
         return needs
 
 

@@ -86,15 +86,9 @@ class Batch:
     def needs(self) -> Needs:
         needs = Needs()
         for state, effect in self.effects.items():
-            # An on-demand store may be whole just now, but is not once this event has ended.
-            if effect.wanted_whole and (state.on_demand or not state.rows.cache.complete):
-                needs.whole.add(state)
-            else:
-                needs.add_unknown(state, effect.reads)
-            if effect.wanted_count:
-                needs.add_count(state)
-        for extent, state in self._extents.items():
-            needs.add_awaited(state, [extent])
+            extents = [extent for extent, owner in self._extents.items() if owner is state]
+            whole, count = effect.wanted_whole, effect.wanted_count
+            needs.add(state, effect.reads, extents, whole=whole, count=count)
         return needs
 
     def _merge_reads(self, effect: Effect, touch: Touch) -> None:

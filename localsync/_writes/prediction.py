@@ -184,13 +184,8 @@ class Prediction:
         """What it read, and memory lacks."""
         needs = Needs()
         for state, touch in self.touches.items():
-            if self.blind and touch.wants_whole and not state.rows.cache.complete:
-                needs.whole.add(state)
-                continue
-            needs.add_unknown(state, touch.reads)
-            needs.add_awaited(state, touch.asked)
-            if self.blind and touch.counted:
-                needs.add_count(state)
+            whole, count = self.blind and touch.wants_whole, self.blind and touch.counted
+            needs.add(state, touch.reads, touch.asked, whole=whole, count=count)
         return needs
 
     def _discard_writes(self) -> None:

@@ -22,7 +22,7 @@ def is_stale(write: PendingWrite, fingerprint_beneath: Callable[[CollectionState
     """Whether a write must run again before it can be stored."""
     prediction = write.prediction
     if prediction.blind:
-        return not prediction.needs()  # until the rows come, another run would be blind too
+        return not prediction.needs().unmet()  # until the rows come, another run would be blind too
     if write.review is not None and not write.review.has_vetted(prediction):
         return True
     for state, touch in prediction.touches.items():

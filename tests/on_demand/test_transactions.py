@@ -439,6 +439,30 @@ async def test_a_claim_after_a_replacement_finds_the_new_rows(jobs):
     assert (ids(before), ids(after), sorted(ids(removed))) == ([0], [7], [7, 8])
 
 
+LOOKS = {
+    "a query": (lambda jobs: ids(jobs.where(NEW).order_by(F.priority).all()), [7, 8]),
+    "a count": (lambda jobs: jobs.query().count(), 2),
+    "a key": (lambda jobs: jobs.get(SIZE), None),
+}
+
+
+@pytest.mark.parametrize("on_write", [None, approve])
+@pytest.mark.parametrize("look", LOOKS)
+async def test_a_transaction_may_replace_a_store_and_then_look_at_it(behind, jobs, look, on_write):
+    function, expected = LOOKS[look]
+
+    def replace_and_look():
+        jobs.replace([job(7), job(8)])
+        return function(jobs)
+
+    before = behind.db.transaction(lambda: ids(jobs.where(F.priority == 3).all()))
+    write = behind.db.transaction(replace_and_look, on_write=on_write)
+    later = jobs.put(job(9))
+    assert await answered(asyncio.gather(before, write, later)) == [[3], expected, job(9)]
+    assert behind.tool.raw_table("jobs") == table(job(7), job(8), job(9))
+    assert not held(jobs)
+
+
 async def test_a_live_query_and_a_listener_hear_only_what_a_claim_changes(jobs):
     heard = []
     jobs.subscribe(heard.extend)
