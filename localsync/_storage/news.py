@@ -60,6 +60,8 @@ class Request(msgspec.Struct, frozen=True):
     searches: Sequence[Sought] = ()
     counts: Collection[str] = ()
     """Stores to count, whether or not they changed."""
+    marks: Mapping[str, int] = {}
+    """What stood for the rows of those stores, and of the `whole` ones. It is only handed back."""
 
 
 class StoreNews(msgspec.Struct):

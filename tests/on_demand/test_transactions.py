@@ -409,6 +409,46 @@ async def test_rows_that_were_found_give_way_to_newer_news(behind, jobs, change,
     assert not held(jobs)
 
 
+def count_and_add(jobs):
+    jobs.put(job(-1, count=jobs.query().count()))
+
+
+@pytest.mark.parametrize("function", [count_and_add, lambda jobs: jobs.clear()])
+async def test_commits_to_another_store_do_not_make_a_store_be_read_again(behind, jobs, function):
+    log, handler = await behind.db.collection("log"), HeldHandler()
+    behind.gates.hold("read")
+    write = behind.db.transaction(lambda: function(jobs), on_write=handler)
+    for key in range(2):  # the store, and then the row that is written
+        if handler.state == "not asked":
+            reading = await behind.gates.arrival("read")
+            await reading.run()
+            await log.put({"id": key})
+            await reading.report()
+    assert handler.state == "waiting"
+    behind.gates.open()
+    handler.end()
+    await write
+
+
+async def test_a_store_that_changed_while_it_was_read_is_read_again(behind, jobs):
+    proposed = []
+
+    async def handler(proposal):
+        proposed.extend(change.key for change in proposal.changes)
+
+    behind.gates.hold("read")
+    write = behind.db.transaction(jobs.clear, on_write=handler)
+    reading = await behind.gates.arrival("read")
+    behind.gates.let_pass("read")
+    await reading.run()
+    behind.tool.put("jobs", job(SIZE))
+    await behind.db.refresh()
+    behind.gates.open()
+    await write
+    assert sorted(proposed) == list(range(SIZE + 1))
+    assert behind.tool.raw_table("jobs") == {}
+
+
 async def test_a_count_follows_the_connections_own_commits(behind, jobs):
     def add():
         count = jobs.query().count()

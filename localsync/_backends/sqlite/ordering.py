@@ -13,6 +13,7 @@ that its request had up to its own `head`, and its rows are as they were at that
 4. **News that is overtaken** changes nothing either, and its rows may be out of date. One that was
    asked for is still good where memory would know of a change: its key has been held since the
    request, so any later change has left a newer row there, or the mark that one was missed.
+   An on-demand store that was counted, or read whole, must not have changed since the request.
 5. **Our own commit** follows on its own news. If anything has moved the cursor past that, the
    commit is overtaken: its rows came with that later news, or newer ones did, and must not be put
    back. This holds even for a commit that logged nothing.

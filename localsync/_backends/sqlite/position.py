@@ -60,8 +60,9 @@ class Position:
         keys = {state.name: keys for state, keys in needs.keys.items()}
         whole = [state.name for state in needs.whole]
         counts = [state.name for state in needs.counts]
+        marks = {state.name: state.rows.cache.mark for state in (*needs.whole, *needs.counts)}
         summary = self._replication.summary
-        return Request(self.cursor, interests, keys, whole, summary, searches, counts)
+        return Request(self.cursor, interests, keys, whole, summary, searches, counts, marks)
 
     def apply(self, news: News, needs: Needs) -> bool:
         """Inside an event: take in what `ordering` allows. False if it must be asked for again."""
@@ -83,11 +84,14 @@ class Position:
             if update.overtaken:
                 keys = [key for key in keys if not cache.has_missed(key)]
             state.rows.learn({key: rows[key] for key in keys})
+        for state in needs.counts:
+            if _is_current(state, news, overtaken=update.overtaken):
+                state.rows.cache.extents.note_count(news.stores[state.name].count)
         for state in needs.whole:
             # A collection that is loading keeps every change, and an on-demand one does not.
-            if not (update.overtaken and state.on_demand):
+            if not state.on_demand or _is_current(state, news, overtaken=update.overtaken):
                 _apply_load(state, news.stores[state.name].whole or {})
-        if needs.extents or needs.counts:
+        if needs.extents:
             _answer_queries(news, needs, overtaken=update.overtaken)
         return True
 
@@ -169,9 +173,11 @@ def _answer_queries(news: News, needs: Needs, *, overtaken: bool) -> None:
         cache = state.rows.cache
         if not overtaken or cache.resets == sought.resets:
             state.rows.learn(cache.extents.fill(extent, sought, found))
-    if not overtaken:
-        for state in needs.counts:
-            state.rows.cache.extents.note_count(news.stores[state.name].count)
+
+
+def _is_current(state: CollectionState, news: News, *, overtaken: bool) -> bool:
+    """Whether the store is still as the news found it. Commits to other stores do not matter."""
+    return not overtaken or state.rows.cache.mark == news.request.marks[state.name]
 
 
 def _apply_changes(state: CollectionState, update: StoreUpdate) -> None:
