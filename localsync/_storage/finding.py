@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Collection
 from contextlib import closing
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -59,20 +60,48 @@ class _Unvalidated(RowCodec):
         return self._bare.data(key, Record(record.text))  # a record keeps the first data it gets
 
 
+class _Matches:
+    """The matches so far. Under a limit it keeps the first few, as they may come in any order."""
+
+    def __init__(self, codec: RowCodec, head: Head) -> None:
+        self._codec = codec
+        self._head = head
+        self.rows: dict[Key, Record] = {}
+        self.last_kept: Rank | None = None
+        """Once it has dropped some: the rank up to which it has them all."""
+        self._ranks: dict[Key, Rank] = {}
+
+    def add(self, page: dict[Key, Record]) -> None:
+        for key, item in self._head.matches(self._codec, page).items():
+            self.rows[key] = page[key]
+            if item and item[1]:
+                self._ranks[key] = item[1]
+        need = self._head.need
+        if need is not None and len(self.rows) > 2 * need:  # so that sorting is rare
+            first = sorted(self._ranks.items(), key=itemgetter(1))[:need]
+            self._ranks = dict(first)
+            self.rows = {key: self.rows[key] for key in self._ranks}
+            _, self.last_kept = first[-1]
+
+
 def find(sql: sqlite3.Connection, sought: Sought, indexes: Collection[str]) -> Found:
-    """With a schema, it cannot tell matches from other candidates, and may bring too few."""
+    """With a schema, it cannot tell matches from other candidates, nor which of them come first.
+    So it brings all that it reads, and they may still be too few."""
     head, codec = sought.head, sought.codec
     stand_in = None if codec.schema is None else _Unvalidated(codec)
-    rows: dict[Key, Record] = {}
+    matches = _Matches(codec, head)
     frontier = None
     size = _PAGE if head.need is None else min(head.need, _PAGE)
     with closing(Search(stand_in or codec, head, indexes)) as search:
         while not search.done:
-            page = search.read(sql, size)
-            rows |= page if stand_in else {key: page[key] for key in head.matches(codec, page)}
-            if frontier is None and head.need is not None and len(rows) >= head.need:
+            if stand_in:
+                matches.rows |= search.read(sql, size)
+            else:
+                matches.add(search.read(sql, size))
+            if frontier is None and head.need is not None and len(matches.rows) >= head.need:
                 frontier = search.frontier()
                 if frontier is not None:
                     search.stop(sql)
             size = min(2 * size, _PAGE)
-    return Found(rows, frontier, stand_in.last if stand_in else None)
+    ends = [rank for rank in (frontier, matches.last_kept) if rank is not None]
+    return Found(matches.rows, min(ends, default=None), stand_in.last if stand_in else None)

@@ -40,6 +40,14 @@ async def test_a_scan_holds_few_of_them(rows):
     assert found == [{"total": COUNT * MEGABYTE}]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+async def test_a_claim_in_an_order_that_sql_cannot_follow_holds_few_of_them(db, rows, sign):
+    first = rows.order_by((F.n + F.id) * sign).limit(1).select(id=F.id)
+    with in_a_quarter_of_the_stores_size():
+        found = await db.transaction(first.all)
+    assert found == [{"id": 0 if sign > 0 else COUNT - 1}]
+
+
 async def test_an_ordered_read_stops_early_though_its_pages_are_short(db):
     rows = db.collection("rows", mode="on-demand", indexes=[F.n])
     await rows.put_many(make_rows()[:12])

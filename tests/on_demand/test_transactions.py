@@ -206,6 +206,23 @@ async def test_one_search_serves_all_the_claims_that_share_a_commit(jobs, read, 
     assert len([page for page in read if page]) == 1 and sum(read) < 30
 
 
+async def test_a_search_in_a_computed_order_goes_on_past_the_rows_that_it_kept(behind, jobs):
+    """The row that is put sorts last, and must not pass for the next after those that came."""
+    first = jobs.order_by(F.group - F.priority).limit(1)
+    in_order = sorted(map(job, range(SIZE)), key=lambda row: row["group"] - row["priority"])
+
+    def take():
+        jobs.put(job(SIZE, priority=0))
+        taken = []
+        for _ in range(30):
+            taken.append(first.first())
+            jobs.delete(taken[-1]["id"])
+        return taken
+
+    assert await behind.db.transaction(take) == in_order[:30]
+    assert not held(jobs)
+
+
 async def test_many_different_queries_at_once_are_all_answered(jobs):
     writes = [jobs.where(F.group == group).delete() for group in range(100)]
     assert [len(rows) for rows in await asyncio.gather(*writes)] == [4] * 100
