@@ -27,7 +27,12 @@ class Needs:
 
     @property
     def states(self) -> set[CollectionState]:
-        return {*self.keys, *self.whole, *self.extents.values(), *self.counts}
+        return {*self.keys, *self.read_at_length}
+
+    @property
+    def read_at_length(self) -> set[CollectionState]:
+        """Those whose part may cost by the size of the store."""
+        return {*self.whole, *self.extents.values(), *self.counts}
 
     def add(
         self,
@@ -78,7 +83,7 @@ class Backend(Protocol):
     ) -> None:
         """Catch up, bring in what is needed, and call `then` in that same event.
 
-        What is `urgent` holds up a write, and so must not wait for queries.
+        What is `urgent` holds up a write, and so must not wait for queries of other stores.
         """
 
     async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:

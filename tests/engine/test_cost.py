@@ -168,6 +168,26 @@ def held_searches(monkeypatch):
     released.set()
 
 
+@pytest.mark.parametrize("by", ["key", "query"])
+async def test_a_write_does_not_wait_for_the_searches_of_other_stores(db, held_searches, by):
+    names = [f"large{n}" for n in range(5)]
+    small, *others = [
+        await db.collection(name, mode="on-demand", on_write=approve) for name in ["small", *names]
+    ]
+    await asyncio.gather(*(each.replace(rows(1)) for each in [small, *others]))
+    for name in names:
+        held_searches.hold(name)
+    slow = [asyncio.ensure_future(each.query().fetch()) for each in others]
+    slow += [each.query().update({"n": 1}) for each in others]
+    try:
+        edit = {"n": 1}
+        await answered(small.update(0, edit) if by == "key" else small.query().update(edit))
+        assert not any(each.done() for each in slow)
+    finally:
+        held_searches.release()
+        await answered(asyncio.gather(*slow))
+
+
 async def test_a_write_does_not_wait_for_queries_on_another_store(db, held_searches):
     large = await db.collection("large", mode="on-demand")
     small = await db.collection("small", mode="on-demand", on_write=approve)

@@ -12,6 +12,7 @@ from localsync._backends.sqlite.committer import Committer
 from localsync._backends.sqlite.follower import Follower
 from localsync._backends.sqlite.handles import Handles, Reruns
 from localsync._backends.sqlite.position import Position
+from localsync._backends.sqlite.readers import Lane, StoreLane
 from localsync._backends.sqlite.reads import Reads
 from localsync._backends.sqlite.replicated import KnownReplication
 from localsync._backends.sqlite.snapshot import SqliteSnapshot
@@ -82,7 +83,7 @@ class SqliteBackend:
     async def refresh(
         self, needs: Needs, then: Callable[[], object] | None = None, *, urgent: bool = False
     ) -> None:
-        await self.reads.refresh(needs, "urgent" if urgent else "ordinary", then)
+        await self.reads.refresh(needs, _urgent_lane(needs) if urgent else "ordinary", then)
 
     async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
         if state.on_demand:
@@ -245,6 +246,12 @@ class SqliteBackend:
             log.warning("could not tidy up after closing: %s", error)
         finally:
             self.engine.finish()
+
+
+def _urgent_lane(needs: Needs) -> Lane:
+    """Of several stores' lanes any will do, as the write uses them all."""
+    names = [state.name for state in needs.read_at_length]
+    return StoreLane(min(names)) if names else "urgent"
 
 
 def _warn_of_missed_changes(unlogged: list[str]) -> None:

@@ -1,17 +1,26 @@
 """The connections that read. They are apart from the writer's, so no read waits for its lock."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias
 
 from localsync._backends.sqlite.worker import Worker
 from localsync._errors import StorageError
 
-Lane: TypeAlias = Literal["ordinary", "urgent", "catch-up"]
+
+class StoreLane(NamedTuple):
+    """For the writes that search, count or load this store."""
+
+    store: str
+
+
+Lane: TypeAlias = Literal["ordinary", "urgent", "catch-up"] | StoreLane
 """A borrower waits only for those in its own lane. Queries and loads, which may take long, are
-ordinary; what a write waits for is urgent; and the follower has the third to itself."""
+ordinary; what a write waits for is urgent; and the follower has the third to itself. What a write
+waits for and may take long goes in its store's lane, so that it holds up no write to another."""
 
 _MOST_LENT_IN_A_LANE = 4
 
@@ -23,7 +32,9 @@ class Readers:
         self._path = path
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
-        self._lanes = {lane: asyncio.Semaphore(_MOST_LENT_IN_A_LANE) for lane in get_args(Lane)}
+        self._lanes: defaultdict[Lane, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_MOST_LENT_IN_A_LANE)
+        )
         self._returned = asyncio.Event()
         self._lending = True
 
