@@ -92,7 +92,7 @@ class Extent:
         others = (key for _, key in self._in_order if key not in pending)
         if _signature(head) != _signature(self.head):
             others = (key for key in others if head.matches(self._codec, {key: view.get(key)}))
-        keys += islice(others, head.need)
+        keys += islice(others, min(head.need, len(self._members)))  # it takes no huge number
         return keys if self._frontier is None or len(keys) >= head.need else None
 
     # Its rows coming and going

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import itertools
 import random
+import sys
 import threading
 from datetime import datetime, timedelta
 
@@ -15,6 +16,7 @@ from localsync import ConflictError, F, NotReadyError
 from localsync._storage import tables
 from localsync._storage.search import Search
 from tests import seams
+from tests.connections.support import plain_copy
 from tests.gates import HeldHandler, Rejected, answered, outcome, table
 from tests.on_demand.test_collections import held
 
@@ -78,6 +80,13 @@ async def test_a_query_sees_its_own_writes_and_the_pending_ones_before_it(behind
     jobs.put(job(9))
     assert await behind.db.transaction(look) == ([2, -1, 4], 2, 3, SIZE + 1)
     assert not held(jobs)
+
+
+@pytest.mark.parametrize("order", [F.priority, F.id, F.priority * 2], ids=str)
+@pytest.mark.parametrize("limit", [sys.maxsize, 10**30])
+async def test_a_limit_may_be_huge(behind, jobs, order, limit):
+    query = jobs.where(F.group == 0).order_by(order).offset(1).limit(limit)
+    assert ids(await behind.db.transaction(query.all)) == [1, 2, 3]
 
 
 async def test_other_reads_with_no_await_still_raise(behind, jobs):
@@ -423,6 +432,35 @@ async def test_rows_that_were_found_give_way_to_newer_news(behind, jobs, change,
     behind.gates.open()
     handler.end()
     assert await write == (first, SIZE + growth)
+    assert not held(jobs)
+
+
+@pytest.mark.parametrize("heard", ["by a refresh", "by the commit"])
+@pytest.mark.parametrize("when", ["before the rows arrive", "before the count arrives", "after"])
+async def test_rows_that_were_found_give_way_to_a_restore(behind, jobs, tmp_path, when, heard):
+    """The log grows past the backup's end, and the plain tool's restore takes it back there."""
+    log, handler = await behind.db.collection("log"), HeldHandler()
+    await log.put({"id": 0})
+    plain_copy(behind.db.path, tmp_path / "backup")
+    await jobs.where(F.group < 2).delete()
+
+    def look():
+        log.put({"id": 1})
+        if "count" in when:
+            jobs.query().count()
+        return jobs.where(NEW).order_by(F.priority).first()["id"], jobs.query().count()
+
+    behind.gates.hold("read")
+    write = behind.db.transaction(look, on_write=handler)
+    search = await behind.gates.arrival("read")
+    behind.gates.let_pass("read")
+    await (search.report() if when == "after" else search.run())
+    plain_copy(tmp_path / "backup", behind.db.path)
+    if heard == "by a refresh":
+        await behind.db.refresh()
+    behind.gates.open()
+    handler.end()
+    assert await answered(write) == (0, SIZE)
     assert not held(jobs)
 
 
