@@ -101,14 +101,21 @@ def count_rows(state: CollectionState) -> int:
 
 
 def _go_blind(prediction: Prediction, touch: Touch) -> None:
-    """A function that went on with an empty result might loop on it, or ask for far too much.
-
-    But one with many queries would cost a run for each, so that may go on for a few more.
-    """
+    """The run will be discarded. It ends here, or goes on with an empty result to ask for more."""
     touch.blind = True
     prediction.queries_missed += 1
-    if prediction.queries_missed > prediction.queries_answered - _FEW_QUERIES:
+    if not _has_earned_another_miss(prediction):
         raise Blinded
+
+
+def _has_earned_another_miss(prediction: Prediction) -> bool:
+    """A function that goes on with an empty result might loop on it, or ask for far too much. But
+    to end at every miss would cost a run for each query.
+
+    So a run may miss one query for each that was answered, beyond the first few. A function with
+    few queries never sees a false result, and one with many gets about twice as far at each run.
+    """
+    return prediction.queries_missed <= prediction.queries_answered - _FEW_QUERIES
 
 
 def _inquiring() -> tuple[Prediction, Inquiry]:
