@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Any
 
 from localsync._log import log
+from localsync._query.cursors import After
 from localsync._query.inference import Inference
 from localsync._query.joins import Input
 from localsync._query.mistakes import Mistake
@@ -58,11 +59,25 @@ def check_step(store: str, rows: Outline, step: tuple[Any, ...]) -> Outline:
             check(store, rows, [predicate])
         case ("order", terms):
             check(store, rows, [term.node for term in terms])
+        case ("after", After() as place):
+            _check_place(store, rows, place)
         case ("select", fields):
             return _check_fields(store, rows, {}, fields)
         case ("groups", by, results):
             return _check_fields(store, rows, by, results)
     return rows
+
+
+def _check_place(store: str, rows: Outline, place: After) -> None:
+    """The row should have a value that each term can have. The terms were checked at `order_by`."""
+    inference = Inference(rows)
+    for term in place.args:
+        inference.outline(term)
+    inference.mistakes.clear()
+    for term, value in zip(place.args, place.cursor, strict=False):
+        if value is not None:
+            inference.outline(Node("after", (term, Node("value", (), value))))
+    _warn("a query", store, inference.mistakes)
 
 
 def _check_fields(

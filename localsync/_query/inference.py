@@ -21,8 +21,8 @@ from localsync._values.value_types import (
     types_of_values,
 )
 
-_EQUALITIES = frozenset({"==", "!=", "is_in"})
-_TESTS = frozenset({"==", "!=", "<", "<=", ">", ">=", "like", "ilike", "startswith"})
+_EQUALITIES = frozenset({"==", "!=", "is_in", "after"})
+_TESTS = frozenset({"==", "!=", "<", "<=", ">", ">=", "like", "ilike", "startswith", "after"})
 _ARITHMETIC = frozenset({"+", "-", "*", "/"})
 _HOLDERS = (ValueType.LIST, ValueType.TUPLE, ValueType.SET)
 _BOOL = of_types((ValueType.BOOL,))

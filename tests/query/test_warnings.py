@@ -171,6 +171,8 @@ def joined(todos, on=F.a.id == F.b.id):
         (lambda q: q.where(F.tags == "home"), "F.tags (a list)"),
         (lambda q: q.where(F.due.year == 2026), "a date has no field 'year'"),
         (lambda q: q.where(F.title[0] == "a"), "no items"),
+        (lambda q: q.order_by(F.due).after({"id": 1, "due": "2026"}), "`after` is given F.due"),
+        (lambda q: q.order_by(F.du).after({"id": 1, "du": DAY}), "nearest is 'due'"),
         (lambda q: q.index(F.titel), "an index on"),
         (lambda q: store(indexes=[(F.id, F.titel)]), "an index on"),
     ],
@@ -187,6 +189,7 @@ async def test_right_queries_and_those_with_no_schema_are_quiet(warnings):
     todos.where(F.tags.contains("a") & F.helpers.contains("a") & F.title.contains("a"))
     todos.where((F.helpers.anyone.name.lower() == "a") & (F.tags[0].length() * 0.5 > 1))
     todos.where(F.due.coalesce("never") == "never").order_by(F.due).after({"id": 1})
+    todos.order_by(F.due, F.price, F.tags, F.owner).after(Todo(1, due=DAY, owner=Owner("a")))
     todos.select(title=F.due).where(F.title < DAY).select(due=F.title - DAY).agg(t=F.due.avg())
     todos.agg(mean=F.id.avg()).where(F.mean * 0.5 > 1).count()
     joined(todos).where(F.a.whatever.year == F.b.title)
