@@ -12,7 +12,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any, TypeAlias
 
-from localsync._query.indexes import Edge, after, before
+from localsync._query.indexes import END, Edge, after, before
 from localsync._query.nodes import Node
 from localsync._values.decimals import ComparableDecimal
 from localsync._values.order import kinds_like
@@ -28,7 +28,10 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """The expression is comparable with the bounds, and between them. One may be open: None."""
+    """The expression is comparable with the bounds, and between them.
+
+    A bound that is None is open. With both open, the expression is anything but null.
+    """
 
     node: Node
     low: Any
@@ -105,6 +108,8 @@ def successor(prefix: str) -> str | None:
 def _comparison(node: Node, negated: bool) -> Narrowing | None:
     """What one test says, if it sets an expression against constants."""
     op = node.op
+    if op == "is_null" and negated:
+        return Span(node.args[0], None, None, (after(None), END))
     if op in ("is_in", "is_null", "is_missing"):
         return None if negated else _membership(node)
     if len(node.args) != 2:

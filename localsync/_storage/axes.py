@@ -51,6 +51,8 @@ class Places(NamedTuple):
     stretches: list[Stretch]
     nulls: list[Stretch]
     strays: list[Stretch]
+    has_other_kinds: bool = True
+    """Whether the strays include all that a schema may convert."""
 
 
 class Axis:
@@ -94,6 +96,8 @@ class Axis:
 
     def places(self, test: Points | Span) -> Places | None:
         """None if they may lie anywhere."""
+        if isinstance(test, Span) and test.low is None and test.high is None:
+            return None if self.is_key else self._not_null()
         if isinstance(test, Span):
             kinds = frozenset([kind_of(test.high if test.low is None else test.low)])
         else:
@@ -118,6 +122,9 @@ class Axis:
         """One stretch for each kind, in place of too many."""
         by_kind = (within(stretches, *kind) for kind in self.kinds.values())
         return [(min(found)[0], max(found)[1]) for found in by_kind if found]
+
+    def _not_null(self) -> Places:
+        return Places([], self.values, [], self.strays, has_other_kinds=False)
 
     def _can_find(self, kinds: frozenset[int]) -> bool:
         return self.sees_nulls or Kind.NULL not in kinds

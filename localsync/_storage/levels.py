@@ -95,7 +95,7 @@ class Level(NamedTuple):
         values = sorted([*map(point, places.points), *places.stretches])
         if len(places.points) > MOST_LISTED:
             values = axis.covering(values)
-        return Ahead(places.strays, [], places.nulls, values, has_other_kinds=True)
+        return Ahead(places.strays, [], places.nulls, values, places.has_other_kinds)
 
 
 def regions(above: Sequence[Sql], axis: Axis, stretches: Sequence[Stretch]) -> list[Sql]:

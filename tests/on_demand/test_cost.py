@@ -78,6 +78,7 @@ async def test_the_work_fits_the_result(both):
         (lambda c: c.order_by(F.owner).after(middle).limit(3), "owner", 4),
         (lambda c: c.order_by(F.owner.desc()).after(middle).limit(3), "owner", 4),
         (lambda c: c.order_by(F.score).after(middle).limit(3), "score", 6),
+        (lambda c: c.where(F.owner != None).order_by(F.owner).limit(3), "owner", 0),
     ]:
         query, in_memory = map(build, both)
         plan = await query.explain()

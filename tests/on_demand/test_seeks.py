@@ -55,6 +55,7 @@ def make_test(pick, fields, constants):
             (field >= value) & (field < pick.choice(values)),
             field.startswith(pick.choice(["a", "k1", "a\0", ""])),
             field.is_null(),
+            field != None,
             (field == value) | (F.a > 1),
         ]
     )

@@ -179,6 +179,8 @@ class Grammar:
             case 1 | 2:  # after a join, this may be a whole side
                 _, *names = self.pick(fields)
                 names = names[: self.random.randint(1, len(names))]
+                if self.chance(0.3):
+                    return ("ne", path(*names), ("value", None))
                 return (self.pick(["is_null", "is_missing"]), path(*names))
             case 3:
                 text = ("value", self.pick(["a", "a%", "_b", "%"]))

@@ -71,6 +71,7 @@ QUERIES = {
     ),
     "deep in a tie": (lambda t: t.jobs.order_by(F.tie).after(t.odd).limit(20), 20, 20),
     "deep in the nulls": (lambda t: t.jobs.order_by(F.tie.desc()).after(t.even).limit(20), 20, 20),
+    "past the nulls": (lambda t: t.jobs.where(F.tie != None).order_by(F.tie).limit(5), 5, 5),
     "a parent's children": (lambda t: t.family.where(F.parents.id == 7), 10, 11),
     "a child's parent": (lambda t: t.family.where(F.jobs.id == 7), 1, 2),
     "children by a left join": (lambda t: t.left.where(F.parents.id == 7), 10, 11),
