@@ -4,7 +4,11 @@ import asyncio
 from collections import defaultdict
 from typing import Literal, Protocol
 
-from localsync._live.origins import OpenSources, Origin
+from localsync._live.origins import Origin
+from localsync._live.paging import absorb_page
+from localsync._live.plans import combined
+from localsync._live.sources import OpenSources
+from localsync._live.weighing import Weighing
 from localsync._query.evaluation import Evaluation, RowDelta
 from localsync._query.operators import Item
 from localsync._query.pace import Pace
@@ -17,7 +21,6 @@ from localsync._values.keys import Key
 from localsync._writes.reading import table_to_query
 
 _MOST_LOOKUPS_IN_A_ROW = 20
-_PAIRS_FOR_A_PAGE = 2000
 
 
 class Observer(Protocol):
@@ -49,6 +52,7 @@ class RunningQuery:
         self._lag: asyncio.Future[None] | None = None
         self._lookups_in_a_row = 0
         self._sources: OpenSources | None = None
+        self._weighing = Weighing()
 
     @property
     def items(self) -> dict[Key, Item]:
@@ -56,7 +60,7 @@ class RunningQuery:
 
     def plan(self) -> Plan:
         assert self._sources is not None
-        return self._sources.plan()
+        return combined([self._sources.plan(), self._weighing.plan])
 
     def run_from_memory(self) -> None:
         """Compute the result with no await, in any thread."""
@@ -78,6 +82,7 @@ class RunningQuery:
             await preload(origin.state, origin.backend)
         if len(self.states) > 1:
             await self._until_indexed()  # by which the sides of a join are weighed
+            await self._weighing.count(self._pipeline.flow)
         # Slices and sides are read one after another, and must then show one moment. Only a lone
         # store has a snapshot to give it that.
         is_one_store = len(self.states) == 1 and self.states[0].on_demand
@@ -130,7 +135,7 @@ class RunningQuery:
 
     def take_page(self) -> None:
         if self._stage == "loading":
-            self._evaluation.absorb(_PAIRS_FOR_A_PAGE)
+            absorb_page(self._evaluation)
 
     def fall_behind(self) -> None:
         """Writes and `refresh` wait until all its sources are ready at once, not just this one."""
@@ -165,7 +170,9 @@ class RunningQuery:
 
     def _assemble(self, *, from_memory: bool, follows: bool) -> OpenSources:
         self._sources = OpenSources(self, from_memory=from_memory, follows=follows)
-        self._evaluation = Evaluation(self._pipeline, self._sources, once=not follows)
+        self._evaluation = Evaluation(
+            self._pipeline, self._sources, self._weighing, once=not follows
+        )
         return self._sources
 
     async def _until_indexed(self) -> None:

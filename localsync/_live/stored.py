@@ -4,13 +4,14 @@ One snapshot is then the moment that the whole query shows, joins and all. So no
 in the collections or kept current meanwhile, which costs a small query more than its reading does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from uuid import UUID
 
-from localsync._live.origins import Origin, Weighing
-from localsync._live.paging import Paging, cut_if_long, next_to_look_up
+from localsync._live.origins import Origin
+from localsync._live.paging import Paging, absorb_page, cut_if_long, is_too_dear, next_to_look_up
 from localsync._live.plans import combined
+from localsync._live.weighing import Weighing
 from localsync._query.arranging import Flow
 from localsync._query.assembly import Pull
 from localsync._query.evaluation import Evaluation, apply_changes
@@ -29,8 +30,6 @@ from localsync._state.searching import Snapshot
 from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT
 from localsync._values.keys import Key
 from localsync._values.records import Record
-
-_PAIRS_FOR_A_PAGE = 2000
 
 
 async def fetch_row(origin: Origin, key: Key) -> Record | None:
@@ -107,13 +106,22 @@ class _Source:
     def ready(self) -> bool:
         return self._is_taken if self._lookup is None else self._lookup.is_met
 
-    def take_unread(self) -> Head:
+    async def take_unread(self, snapshot: Snapshot) -> Head:
         """All its matches; or with a lookup, those of some of the values that are wanted."""
         self._is_taken = True
+        if self._lookup is not None and await is_too_dear(self._lookup, self.state, snapshot):
+            self._lookup = None
+            self.prefix.stop_looking_up()
         return self.head if self._lookup is None else next_to_look_up(self._lookup, self.head)
 
+    def take(self, page: Mapping[Key, Record]) -> None:
+        self.prefix.fill(self.head.matches(self.state.codec, page))
+        cut_if_long(self.prefix)
+        if self._lookup is not None:
+            self._lookup.note_read(self.state.codec, page)
 
-class StoredQuery(Weighing):
+
+class StoredQuery:
     """It runs once, in the turn of the loop in which `can_read_as_stored` allowed it."""
 
     def __init__(self, pipeline: Pipeline, *, explain: bool = False) -> None:
@@ -122,6 +130,7 @@ class StoredQuery(Weighing):
         self._explain = explain
         self._sources: list[_Source] = []
         self._counts: dict[CollectionState, int] = {}
+        self._weighing = Weighing()
 
     async def rows(self) -> list[Row]:
         """The result, in order."""
@@ -129,6 +138,8 @@ class StoredQuery(Weighing):
         key = None if self._explain else _only_key(self._pipeline)
         if key is not None:
             return await self._row_at(key)
+        if len(self._origins) > 1:
+            await self._weighing.count(self._pipeline.flow)
         window = _only_window(self._pipeline.flow)
         async with self._origins[0].searchable.snapshot() as snapshot:
             items = await (self._evaluate if window is None else self._matches)(snapshot)
@@ -137,7 +148,8 @@ class StoredQuery(Weighing):
         return rows if window is None else rows[window]
 
     def plan(self) -> Plan:
-        return combined([plan for source in self._sources for plan in source.plans])
+        searches = [plan for source in self._sources for plan in source.plans]
+        return combined([*searches, self._weighing.plan])
 
     # What the assembly asks
 
@@ -159,18 +171,17 @@ class StoredQuery(Weighing):
         return [] if record is None else [state.codec.data(key, record)]
 
     async def _matches(self, snapshot: Snapshot) -> dict[Key, Item]:
-        head, _ = self._pipeline.flow.split
-        pull = self.open(self._origins[0], head, None)
+        pull = self.open(self._origins[0], self._pipeline.flow.head, None)
         items: dict[Key, Item] = {}
         await self._read(snapshot, self._sources[0], lambda: apply_changes(items, pull()))
         return items
 
     async def _evaluate(self, snapshot: Snapshot) -> dict[Key, Item]:
-        evaluation = Evaluation(self._pipeline, self, once=len(self._origins) == 1)
+        evaluation = Evaluation(self._pipeline, self, self._weighing, once=len(self._origins) == 1)
         for state in self._counts:
             self._counts[state] = await snapshot.count(state, but=())
         pace = Pace()
-        take_page = partial(evaluation.absorb, _PAIRS_FOR_A_PAGE)
+        take_page = partial(absorb_page, evaluation)
         if self._counts:
             take_page()
         while True:
@@ -184,14 +195,13 @@ class StoredQuery(Weighing):
             await self._read(snapshot, unready, take_page)
 
     async def _read(self, snapshot: Snapshot, source: _Source, take: Callable[[], None]) -> None:
-        head, prefix = source.take_unread(), source.prefix
+        head = await source.take_unread(snapshot)
         selection = snapshot.search(source.state, head, is_last=len(self._origins) == 1)
         if self._explain:
             selection.keep_tally()
-        paging = Paging(selection, prefix, head.need)
+        paging = Paging(selection, source.prefix, head.need)
         while not selection.done:
-            prefix.fill(source.head.matches(source.state.codec, await paging.read()))
-            cut_if_long(prefix)
+            source.take(await paging.read())
             paging.stop_if_enough()
             take()
         if self._explain:

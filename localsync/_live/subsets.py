@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from localsync._errors import ConnectionClosedError
-from localsync._live.paging import Paging, cut_if_long, next_to_look_up
+from localsync._live.paging import Paging, cut_if_long, is_too_dear, next_to_look_up
 from localsync._live.plans import combined
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
@@ -60,6 +60,7 @@ class Subset:
         self._backend = backend
         self.head = head
         self._lookup = lookup
+        self._is_to_stop_looking_up = False
         self._consumer = consumer
         self._follows = follows
         self.prefix = Prefix(head.need, lookup, keeper=state.rows if follows else None)
@@ -78,7 +79,7 @@ class Subset:
         return self._lookup is None or self._lookup.is_met
 
     async def load(self, *, explain: bool) -> None:
-        if self._reload is not None:
+        while self._reload is not None and not self._reload.done():  # a reset may begin another
             await asyncio.wait([self._reload])
         if not self.ready:
             self.is_reading = True
@@ -92,11 +93,11 @@ class Subset:
         self._reload = self._state.home.spawn(self._fill_again(), Context())
 
     def stop_looking_up(self) -> None:
-        """Hold every match from now on, whether it is wanted or not."""
-        if self._lookup is not None:
-            self._lookup = None
-            self._resets = None
-            self.prefix.stop_looking_up()
+        """Hold every match, whether it is wanted or not, from the next lookup on.
+
+        One may be under way, and would be taken for all the matches if this took effect at once.
+        """
+        self._is_to_stop_looking_up = True
 
     async def let_go(self) -> None:
         """Give up the rows that it holds in slices, where `close` would do so at once."""
@@ -153,10 +154,11 @@ class Subset:
         if self._follows and self._leave is None:
             self._leave = self._rows.view.watch(self, self.head.equalities())
         try:
+            if self._lookup is not None and not await self._read_wanted(self._lookup, explain):
+                self._lookup = None
+                self.prefix.stop_looking_up()
             if self._lookup is None:
                 await self._read_matches(explain)
-            else:
-                await self._read_wanted(self._lookup, explain)
         except BaseException:
             self._resets = None
             raise
@@ -175,20 +177,28 @@ class Subset:
             if want is not None:
                 want *= 2
 
-    async def _read_wanted(self, lookup: Lookup, explain: bool) -> None:
+    async def _read_wanted(self, lookup: Lookup, explain: bool) -> bool:
         """Each search adds to the rows of those before, which it has kept current.
 
         What comes to be wanted during the last is left to the query, which knows when to give up.
+        False if all the matches are to be read instead.
         """
-        while True:
+        while not (self._is_to_stop_looking_up or await self._is_too_dear(lookup)):
             if self._resets != self._rows.cache.resets:
                 self._start_over()
             if lookup.is_met:
-                return
+                return True
             head = next_to_look_up(lookup, self.head)
             is_last = lookup.is_met
             if await self._search(head, None, explain) and is_last:
-                return
+                return True
+        return False
+
+    async def _is_too_dear(self, lookup: Lookup) -> bool:
+        if not lookup.may_be_too_dear:
+            return False
+        async with self._backend.snapshot() as snapshot:
+            return await is_too_dear(lookup, self._state, snapshot)
 
     def _start_over(self) -> None:
         self._resets = self._rows.cache.resets
@@ -241,6 +251,8 @@ class Subset:
         return changed if self._follows else in_memory
 
     def _take(self, page: Mapping[Key, Record], newer: set[Key]) -> None:
+        if self._lookup is not None:
+            self._lookup.note_read(self._state.codec, page)
         if newer:
             # A row that was logged with the value that memory had for it made no news of its own.
             if self._follows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -58,6 +59,16 @@ class Flow:
         return Head(_all_of(where), terms, _rows_needed(steps), cursor), steps
 
     @property
+    def head(self) -> Head:
+        return self.split[0]
+
+    @property
+    def limit(self) -> float:
+        """No more rows than this come out of its steps."""
+        stops = [step[2] for step in self.steps if step[0] == "window" and step[2] is not None]
+        return min(stops, default=math.inf)
+
+    @property
     def takes_rows_one_by_one(self) -> bool:
         """Whether a row's fate in its steps depends on no other row, and leaves it unchanged."""
         return all(step[0] in ("where", "order", "after") for step in self.steps)
@@ -68,6 +79,13 @@ class Flow:
         if any(step[0] in ("where", "after", "window") for step in self.steps):
             return True
         return any(side.flow.is_narrowed for side in self.sides)
+
+    @property
+    def narrowed_collections(self) -> list[Flow]:
+        """Those of its flows that start at a collection, and are narrowed."""
+        if self.sides:
+            return [flow for side in self.sides for flow in side.flow.narrowed_collections]
+        return [self] if self.is_narrowed else []
 
     def then(self, step: Step) -> Flow:
         return Flow(self.start, self.sides, (*self.steps, step))

@@ -1,6 +1,5 @@
 """Makes a query's running steps, and chooses which side of each join is looked up."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -27,6 +26,10 @@ class Sources(Protocol):
     def open_count(self, origin: Any) -> Callable[[], int] | None:
         """Begin to count its rows, if that can be done without reading them."""
 
+
+class Scales(Protocol):
+    """What is known of those collections, to choose which side of a join is looked up."""
+
     def estimate(self, origin: Any, head: Head) -> float:
         """About how many rows it would examine for this head, with no limit."""
 
@@ -49,8 +52,9 @@ class _LookedUp(NamedTuple):
 
 
 class Assembly:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, scales: Scales) -> None:
         self._sources = sources
+        self._scales = scales
         self.joins: list[Join] = []
 
     def pull_of(self, flow: Flow, *, once: bool, looked_up: _LookedUp | None = None) -> Pull:
@@ -120,12 +124,10 @@ class Assembly:
         return sorted(narrowed, key=lambda place: self._estimate(sides[place].flow))
 
     def _estimate(self, flow: Flow) -> float:
-        limits = [step[2] for step in flow.steps if step[0] == "window" and step[2] is not None]
         if not flow.sides:
-            head, _ = flow.split
-            return min([self._sources.estimate(flow.start, head), *limits])
+            return min(self._scales.estimate(flow.start, flow.head), flow.limit)
         narrowed = [self._estimate(side.flow) for side in flow.sides if side.flow.is_narrowed]
-        return min([*narrowed, *limits], default=math.inf)
+        return min([*narrowed, flow.limit])
 
     def _route(self, side: Side, terms: dict[int, Node]) -> _Route | None:
         """`terms` read the row of the join that this is a side of."""
@@ -135,8 +137,7 @@ class Assembly:
         if not own or not flow.takes_rows_one_by_one:
             return None
         if not flow.sides:
-            head, _ = flow.split
-            is_served = self._sources.finds_by(flow.start, head, list(own.values()))
+            is_served = self._scales.finds_by(flow.start, flow.head, list(own.values()))
             return _Route((), own) if is_served else None
         for place, inner in enumerate(flow.sides):
             route = None if flow.sides[1 - place].input.kept else self._route(inner, own)

@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from localsync._query.assembly import Assembly, Sources
+from localsync._query.assembly import Assembly, Scales, Sources
 from localsync._query.indexes import ALL
 from localsync._query.nodes import Row
 from localsync._query.operators import Changes, Item
@@ -24,10 +24,10 @@ def apply_changes(items: dict[Key, Item], changes: Changes) -> None:
 
 
 class Evaluation:
-    def __init__(self, pipeline: Pipeline, sources: Sources, *, once: bool) -> None:
+    def __init__(self, pipeline: Pipeline, sources: Sources, scales: Scales, *, once: bool) -> None:
         self.items: dict[Key, Item] = {}
         self._gathered: Changes = {}
-        assembly = Assembly(sources)
+        assembly = Assembly(sources, scales)
         self._pull = assembly.pull_of(pipeline.flow, once=once)
         self._joins = assembly.joins
 

@@ -1,8 +1,10 @@
 """The `join` step: an incremental hash join on equalities."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, TypeAlias
 
 from localsync._query.indexes import ALL
 from localsync._query.lookups import Lookup
@@ -11,6 +13,8 @@ from localsync._query.operators import Changes
 from localsync._values.keys import Key
 from localsync._values.order import identity
 from localsync._values.records import Damaged
+
+Partners: TypeAlias = Iterable[tuple[Key, Row]]
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,21 @@ def _join_value(parts: list[Evaluate]) -> Evaluate:
     return compound
 
 
+def _pair(out: Changes, is_left: bool, key: Key, row: Row | None, partners: Partners) -> None:
+    """Add a row's pairs with these partners, or if it is None take them away."""
+    for their_key, theirs in partners:
+        pair = key + their_key if is_left else their_key + key
+        if row is None:
+            out[pair] = None
+            continue
+        joined = {**row, **theirs} if is_left else {**theirs, **row}
+        if type(theirs) is Damaged:
+            joined = Damaged(joined, theirs.problem)
+        elif type(row) is Damaged:
+            joined = Damaged(joined, row.problem)
+        out[pair] = joined, None
+
+
 class Join:
     """Keys are tuples and rows are dicts with one entry for each source, so a pair is a sum."""
 
@@ -95,16 +114,20 @@ class Join:
             self._turns.reverse()
         self.most_pairs = ALL
         """When a `pull` has changed so many, it leaves the rest of its input for the next."""
+        self._unpaired: deque[tuple[bool, Key, Row | None, Partners]] = deque()
+        """The calls of `_pair` that wait, in order, since one row had too many partners."""
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._left.waiting or self._right.waiting)
+        return bool(self._unpaired or self._left.waiting or self._right.waiting)
 
     def pull(self) -> Changes:
         out: Changes = {}
-        for mine, other in self._turns:
-            changes = mine.pull()
-            self._apply(mine.waiting | changes if mine.waiting else changes, mine, other, out)
+        self._go_on_pairing(out)
+        if not self._unpaired:
+            for mine, other in self._turns:
+                changes = mine.pull()
+                self._apply(mine.waiting | changes if mine.waiting else changes, mine, other, out)
         return out
 
     def take_rows(self) -> list[Row]:
@@ -116,35 +139,32 @@ class Join:
             side.buckets.clear()
         return rows
 
+    def _go_on_pairing(self, out: Changes) -> None:
+        while self._unpaired and len(out) < self.most_pairs:
+            is_left, key, row, partners = self._unpaired[0]
+            some = list(islice(partners, self.most_pairs))
+            _pair(out, is_left, key, row, some)
+            if len(some) < self.most_pairs:
+                self._unpaired.popleft()
+
     def _apply(self, changes: Changes, mine: _Side, other: _Side, out: Changes) -> None:
         """Change the rows of one side, and add to `out` what that does to the pairs."""
-        demand, most_pairs = mine.demand, self.most_pairs
+        demand, most_pairs, unpaired = mine.demand, self.most_pairs, self._unpaired
         is_left = mine is self._left
         name = mine.name
         # What a row with no partner is paired with: nulls if its side is kept, and else nothing.
         no_partners = {other.no_key: other.no_row} if mine.kept else {}
 
-        def show(key: Key, row: Row, partners: dict[Key, Row]) -> None:
-            for their_key, theirs in partners.items():
-                if is_left:
-                    pair, joined = key + their_key, {**row, **theirs}
-                else:
-                    pair, joined = their_key + key, {**theirs, **row}
-                if type(theirs) is Damaged:
-                    joined = Damaged(joined, theirs.problem)
-                elif type(row) is Damaged:
-                    joined = Damaged(joined, row.problem)
-                out[pair] = joined, None
-
-        def hide(key: Key, partners: dict[Key, Row]) -> None:
-            for their_key in partners:
-                pair = key + their_key if is_left else their_key + key
-                out[pair] = None
+        def pair(key: Key, row: Row | None, partners: dict[Key, Row]) -> None:
+            if unpaired or len(partners) > most_pairs:
+                unpaired.append((is_left, key, row, iter(partners.copy().items())))
+            else:
+                _pair(out, is_left, key, row, partners.items())
 
         def remove(key: Key) -> None:
             value = mine.values.pop(key)
             partners = other.buckets.get(value)
-            hide(key, partners or no_partners)
+            pair(key, None, partners or no_partners)
             if value is None:
                 return
             row = mine.buckets[value].pop(key)
@@ -153,13 +173,13 @@ class Join:
                 if demand is not None:
                     demand.lookup.let_go(demand.values(row))
                 if partners and other.kept:  # they have lost their last partner
-                    show(mine.no_key, mine.no_row, partners)
+                    pair(mine.no_key, mine.no_row, partners)
 
         def add(key: Key, row: Row) -> None:
             value = mine.value(row)
             mine.values[key] = value
             partners = other.buckets.get(value)
-            show(key, row, partners or no_partners)
+            pair(key, row, partners or no_partners)
             if value is None:
                 return
             if value not in mine.buckets:
@@ -167,7 +187,7 @@ class Join:
                 if demand is not None:
                     demand.lookup.want(demand.values(row))
                 if partners and other.kept:  # they have found their first partner
-                    hide(mine.no_key, partners)
+                    pair(mine.no_key, None, partners)
             mine.buckets[value][key] = row
 
         remaining = iter(changes.items())
@@ -184,6 +204,6 @@ class Join:
                     add(key, Damaged({name: row}, row.problem))
                 else:
                     add(key, {name: row})
-            if len(out) >= most_pairs:
+            if unpaired or len(out) >= most_pairs:
                 break
         mine.waiting = dict(remaining)

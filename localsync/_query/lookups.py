@@ -2,20 +2,27 @@
 
 The join says which values it wants, and the side's source reads their rows by key or index. A row
 that nobody wants has no partner, so leaving it out changes no result.
+
+An index may serve only some of the join's terms, or few of the rows. Each lookup then goes through
+much of the side again, and the source had better read it once and keep it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from localsync._query.head import Head
 from localsync._query.indexes import Terms
-from localsync._query.nodes import Node
+from localsync._query.nodes import Node, Row
 from localsync._query.operators import Changes
 from localsync._values.keys import Key
 from localsync._values.order import identity
+from localsync._values.records import Record, RowCodec
 
 Values = tuple[Any, ...]
+
+_FEW_IN_VAIN = 1000
+_SHARE_IN_VAIN = 16  # a lookup may read one in so many of its side's rows for nothing
 
 
 class Lookup:
@@ -32,6 +39,10 @@ class Lookup:
         self._keys: dict[Values, set[Key]] = {}
         self._values: dict[Key, Values] = {}
         """With `_keys`, the rows that were passed on."""
+        self._asked: set[Values] = set()
+        self._read_in_vain = 0
+        """The rows that the latest lookup came to, with other values than those it asked for."""
+        self._rows_of_side = 0
         self._has_ended = False
 
     # What the join tells it
@@ -67,10 +78,26 @@ class Lookup:
         names = list(islice(reversed(self._unread), most))
         for name in names:
             del self._unread[name]
+        self._asked, self._read_in_vain = set(names), 0
         columns = zip(*(self._wanted[name] for name in names), strict=True)
         for node, values in zip(self._terms, columns, strict=True):
             head = head.narrowed(Node("is_in", (node,), values))
         return head
+
+    def note_read(self, codec: RowCodec, records: Mapping[Key, Record | None]) -> None:
+        """These were among the candidates for the head that it gave last."""
+        rows = (codec.data(key, record) for key, record in records.items() if record is not None)
+        self._read_in_vain += sum(self._name_of(row) not in self._asked for row in rows)
+
+    @property
+    def may_be_too_dear(self) -> bool:
+        """Whether the latest lookup wasted so much that its side is worth counting again."""
+        return self._read_in_vain > max(_FEW_IN_VAIN, self._rows_of_side // _SHARE_IN_VAIN)
+
+    def is_too_dear_for(self, rows_of_side: int) -> bool:
+        """Whether a few lookups like the latest would cost more than reading the side."""
+        self._rows_of_side = rows_of_side
+        return self.may_be_too_dear
 
     def take_unwanted(self) -> dict[Key, None]:
         """The rows to take back."""
@@ -92,7 +119,7 @@ class Lookup:
         admitted: Changes = {}
         for key, item in matches.items():
             assert item is not None
-            name = tuple([identity(part(item[0])) for part in self._parts])
+            name = self._name_of(item[0])
             if name in self._wanted:
                 admitted[key] = item
                 self._values[key] = name
@@ -109,3 +136,6 @@ class Lookup:
         """The source has taken every row back."""
         self._unread = dict.fromkeys(self._wanted)
         self._keys, self._values = {}, {}
+
+    def _name_of(self, row: Row) -> Values:
+        return tuple([identity(part(row)) for part in self._parts])

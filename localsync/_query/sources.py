@@ -109,7 +109,8 @@ class TableSource:
 
     def read(self, rows: int = ALL) -> None:
         """Get nearer to being ready, by looking at about so many rows."""
-        if self._unread:
+        is_giving_up = self._are_lookups_too_dear()
+        if self._unread and not is_giving_up:
             self._look_at_unread(rows)
             return
         table, head = self.table, self._head
@@ -118,6 +119,9 @@ class TableSource:
         if rows != ALL and table.is_behind:
             table.catch_up(rows)
             return
+        if is_giving_up:
+            self._lookup = None
+            self.prefix.stop_looking_up()
         if self._lookup is not None:
             head = self._lookup.take_unread(head, rows)
         self._has_begun = True
@@ -137,12 +141,20 @@ class TableSource:
         self._unread = list(keys)
         self._look_at_unread(rows)
 
+    def _are_lookups_too_dear(self) -> bool:
+        lookup = self._lookup
+        if lookup is None or not lookup.may_be_too_dear or self._provide is not None:
+            return False
+        return lookup.is_too_dear_for(planner.estimate(self.table, self._head))
+
     def _look_at_unread(self, rows: int) -> None:
         keys = self._unread[:rows]
         del self._unread[:rows]
         records = dict(zip(keys, map(self.table.records.get, keys), strict=True))
         self.prefix.fill(self._head.matches(self.table.codec, records))
         self._examined += len(keys)
+        if self._lookup is not None:
+            self._lookup.note_read(self.table.codec, records)
 
     def _read_in_order(self, walk: Walk, want: int, rows: int) -> None:
         """Lengthen the prefix towards `want` rows."""

@@ -49,6 +49,9 @@ class Snapshot(Protocol):
     async def count(self, state: CollectionState, but: Collection[Key]) -> int:
         """The number of rows in a store, other than those with these keys."""
 
+    async def count_candidates(self, state: CollectionState, head: Head, most: int) -> list[int]:
+        """How many rows each index that serves a head has for it, up to `most`."""
+
     async def row(self, state: CollectionState, key: Key) -> Record | None:
         """The snapshot ends with this."""
 

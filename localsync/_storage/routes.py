@@ -94,6 +94,9 @@ class Routes:
             return self._read_whole(route)
         return self._read_sorted(route)
 
+    def counts(self, sql: sqlite3.Connection, most: int) -> list[int]:
+        return [self._count(sql, route, most) for route in self._findings(self._layouts())]
+
     # The routes that there are
 
     def _best_tests(self) -> dict[str, _Test]:
@@ -217,11 +220,14 @@ class Routes:
     ) -> _Route | None:
         for most in limits:
             for route in routes:
-                self._seek_by(route)
-                counts = self._statements.counts([*route.strays, *route.regions], most)
-                if sum(sql.execute(*count).fetchall()[0][0] for count in counts) < most:
+                if self._count(sql, route, most) < most:
                     return route
         return None
+
+    def _count(self, sql: sqlite3.Connection, route: _Route, most: int) -> int:
+        self._seek_by(route)
+        counts = self._statements.counts([*route.strays, *route.regions], most)
+        return sum(sql.execute(*count).fetchall()[0][0] for count in counts)
 
     # Taking one
 

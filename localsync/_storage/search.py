@@ -98,8 +98,7 @@ class Search:
         except sqlite3.OperationalError as error:
             if not exists(sql, self._codec.store):  # a restore may have taken it away
                 self.done = True
-            elif str(error).startswith("no such index") and self._indexes:
-                # A tool has dropped it, and the connection is yet to hear of that.
+            elif _lacks_an_index(error) and self._indexes:
                 self._indexes, self._waiting = (), None
                 return self.read(sql, size)
             else:
@@ -109,6 +108,16 @@ class Search:
             key = from_column(page.rows[-1][0])
             self._last = _LastRow(key, records[key], page.rows[-1], self._ran[-1].steps)
         return records
+
+    def counts(self, sql: sqlite3.Connection, most: int) -> list[int]:
+        """On the thread: the candidates by each index that it could use, up to `most`."""
+        statements = Statements(self._codec.store, tallied=False)
+        try:
+            return Routes(self._codec, self._head, self._indexes, statements).counts(sql, most)
+        except sqlite3.OperationalError as error:
+            if _lacks_an_index(error) or not exists(sql, self._codec.store):
+                return []
+            raise
 
     def close(self) -> None:
         """On the thread. A half-read cursor would keep its snapshot."""
@@ -191,3 +200,8 @@ class Search:
         if chosen == KEY or (not used and "MULTI-INDEX OR" in sqlite_plan):
             return key_node(self._codec.key).text
         return used[-1] if used else None
+
+
+def _lacks_an_index(error: sqlite3.OperationalError) -> bool:
+    """A tool has dropped it, and the connection is yet to hear of that."""
+    return str(error).startswith("no such index")

@@ -8,8 +8,11 @@ import pytest
 
 import localsync
 from localsync import F
+from localsync._live import paging, running
+from localsync._live.subsets import Subset
 from localsync._storage import lookups
 from localsync._storage.search import Search
+from tests import seams
 from tests.gates import HeldHandler, answered, outcome
 from tests.on_demand.test_collections import held
 
@@ -306,3 +309,31 @@ async def test_a_live_join_opens_though_each_lookup_brings_another(behind, store
     meanwhile(add_a_project)
     async with todos.join(projects, on=ON).where(F.projects.open == True).live() as live:
         assert pairs(live.rows) == children_of(7) and next(numbers) < 1100
+
+
+async def test_a_join_loses_no_row_to_a_reset_as_it_gives_up_looking_up(
+    stores, meanwhile, monkeypatch
+):
+    todos, projects = stores
+    await projects.update(8, {"open": True})
+    monkeypatch.setattr(paging, "_PAGE", 1)
+    monkeypatch.setattr(running, "_MOST_LOOKUPS_IN_A_ROW", 0)
+    is_looking_up, has_given_up = asyncio.Event(), asyncio.Event()
+
+    async def replace_the_todos():
+        meanwhile(hold_the_lookup)
+        await todos.replace({"id": n, "project": n} for n in range(10))
+        await is_looking_up.wait()
+
+    async def hold_the_lookup():
+        is_looking_up.set()
+        await has_given_up.wait()
+
+    def give_up(real, subset):
+        real(subset)
+        has_given_up.set()
+
+    seams.wrap(monkeypatch, Subset.stop_looking_up, give_up)
+    meanwhile(replace_the_todos, page=1)
+    async with todos.join(projects, on=ON).where(F.projects.open == True).live() as live:
+        assert pairs(live.rows) == [(7, 7), (8, 8)] and has_given_up.is_set()

@@ -7,8 +7,8 @@ import pytest
 
 from localsync import F
 from localsync._backends.sqlite import decoding
-from localsync._live import paging, running, stored
-from localsync._query import head, indexes, pace, planner, results, table
+from localsync._live import paging, running, weighing
+from localsync._query import head, indexes, lookups, pace, planner, results, table
 from localsync._storage import finding, news, routes, statements, walks
 from localsync._writes import batch, writer
 from tests.query import build, history, model
@@ -26,7 +26,9 @@ SIZES = [
     (1, {walks: ["_MOST_MERGED"], statements: ["_MOST_REGIONS"]}),
     (1, {paging: ["_PAGE"], finding: ["_PAGE"]}),
     (1, {news: ["_FEW"], batch: ["_MOST_SEARCHES"]}),
-    (1, {running: ["_PAIRS_FOR_A_PAGE"], stored: ["_PAIRS_FOR_A_PAGE"]}),
+    (1, {paging: ["_PAIRS_FOR_A_PAGE"]}),
+    (0, {lookups: ["_FEW_IN_VAIN"]}),
+    (0, {weighing: ["_FEW"]}),
     (0, {running: ["_MOST_LOOKUPS_IN_A_ROW"]}),
 ]
 

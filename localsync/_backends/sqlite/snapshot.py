@@ -74,9 +74,7 @@ class SqliteSnapshot:
         return self._head == self._position.cursor
 
     def search(self, state: CollectionState, head: Head, *, is_last: bool) -> "SqliteSelection":
-        stored = self._stores.catalog.get(state.name)  # a restore may have taken it away
-        search = Search(state.codec, head, () if stored is None else stored.indexes)
-        return SqliteSelection(self, search, is_last)
+        return SqliteSelection(self, self._search_for(state, head), is_last)
 
     async def begin(self) -> None:
         await self.read(lambda sql: None)
@@ -84,6 +82,10 @@ class SqliteSnapshot:
     async def count(self, state: CollectionState, but: Collection[Key]) -> int:
         store = state.name
         return await self.read(lambda sql: lookups.count_others(sql, store, but))
+
+    async def count_candidates(self, state: CollectionState, head: Head, most: int) -> list[int]:
+        search = self._search_for(state, head)
+        return await self.read(lambda sql: search.counts(sql, most))
 
     async def row(self, state: CollectionState, key: Key) -> Record | None:
         store = state.name
@@ -113,6 +115,10 @@ class SqliteSnapshot:
         if news is not None:
             await self._take_in(news)
         return result
+
+    def _search_for(self, state: CollectionState, head: Head) -> Search:
+        stored = self._stores.catalog.get(state.name)  # a restore may have taken it away
+        return Search(state.codec, head, () if stored is None else stored.indexes)
 
     async def _take_in(self, news: News) -> None:
         async with self._reads.decoder.ahead_of(news, for_indexes=False):
