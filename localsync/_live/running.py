@@ -105,6 +105,7 @@ class RunningQuery:
         self._catch_up()
         for subset in self._sources.subsets:
             await subset.let_go()
+        await self._evaluation.wind_down()
 
     def close(self) -> None:
         self._stage = "closed"

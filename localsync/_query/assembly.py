@@ -37,6 +37,13 @@ class Scales(Protocol):
         """Whether its key or an index finds the matches that have given values for these."""
 
 
+class Holder(Protocol):
+    """A running step that keeps rows."""
+
+    def take_rows(self) -> list[Any]:
+        """All that it keeps, when it will not be run again."""
+
+
 class _Route(NamedTuple):
     """The way to the collection in a flow that can be looked up."""
 
@@ -56,6 +63,7 @@ class Assembly:
         self._sources = sources
         self._scales = scales
         self.joins: list[Join] = []
+        self.holders: list[Holder] = []
 
     def pull_of(self, flow: Flow, *, once: bool, looked_up: _LookedUp | None = None) -> Pull:
         """`once` promises that the source gives no key twice, unless a `limit` follows it."""
@@ -69,6 +77,7 @@ class Assembly:
         for step in steps:
             running.append(_operator(step, once))
             once = once and step[0] in ("where", "after", "select", "order")
+        self.holders += [each for each in running if isinstance(each, Window | Groups | Distinct)]
 
         def pull() -> Changes:
             changes = pull_start()
@@ -114,6 +123,7 @@ class Assembly:
         )
         join = Join(sides[0].input, sides[1].input, left, right, demand)
         self.joins.append(join)
+        self.holders.append(join)
         return join.pull
 
     def _leaders(self, sides: Sequence[Side]) -> list[int]:

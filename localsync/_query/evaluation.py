@@ -30,6 +30,7 @@ class Evaluation:
         assembly = Assembly(sources, scales)
         self._pull = assembly.pull_of(pipeline.flow, once=once)
         self._joins = assembly.joins
+        self._holders = assembly.holders
 
     @property
     def is_behind(self) -> bool:
@@ -41,9 +42,9 @@ class Evaluation:
         apply_changes(self.items, self._pull_up_to(rows))
 
     async def wind_down(self) -> None:
-        """The result is final: free what its joins hold."""
-        for join in self._joins:
-            await free_in_slices(join.take_rows())
+        """The result is final: free what its steps hold."""
+        for holder in self._holders:
+            await free_in_slices(holder.take_rows())
 
     def gather(self) -> None:
         """Run the steps on what the sources have passed on, but leave the result until `update`."""

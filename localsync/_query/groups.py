@@ -59,6 +59,12 @@ class Groups:
             touched[()] = self._group(())
         return {key: self._item(key, group) for key, group in touched.items()}
 
+    def take_rows(self) -> list[Any]:
+        held = [*self._rows.values(), *self._groups.values()]
+        self._rows.clear()
+        self._groups.clear()
+        return held
+
     def _group(self, key: Key) -> _Group:
         if key not in self._groups:
             self._groups[key] = _Group(len(self._by), self._aggregates)

@@ -131,7 +131,6 @@ class Join:
         return out
 
     def take_rows(self) -> list[Row]:
-        """Those of both sides, when it will not be pulled again."""
         rows: list[Row] = []
         for side in (self._left, self._right):
             for bucket in side.buckets.values():

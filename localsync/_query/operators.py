@@ -130,6 +130,12 @@ class Distinct:
                 out[values] = None
         return out
 
+    def take_rows(self) -> list[Any]:
+        held = [*self._equals.values(), *self._places.values()]
+        self._equals.clear()
+        self._places.clear()
+        return held
+
 
 class Window:
     """`offset` and `limit`: the rows from position `start` up to `stop`."""
@@ -155,6 +161,12 @@ class Window:
                 del self._items[entry[-1]]
             del self._sorted[stop:]
         return out
+
+    def take_rows(self) -> list[Any]:
+        held = [*self._sorted, *self._items.values()]
+        self._sorted.clear()
+        self._items.clear()
+        return held
 
     def _take_in(self, changes: Changes) -> None:
         items = self._items
