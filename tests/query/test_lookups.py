@@ -76,7 +76,7 @@ async def test_the_side_with_fewer_rows_leads(db, mode, few):
 
 @pytest.mark.parametrize("how", ["inner", "left"])
 async def test_one_rows_many_partners_are_paired_in_slices(db, mode, how, small_slices):
-    issues, projects = [db.collection(name, mode=mode) for name in ("issues", "projects")]
+    issues, projects = [await db.collection(name, mode=mode) for name in ("issues", "projects")]
     await issues.put_many({"id": n, "project": 1} for n in range(ROWS))
     await projects.put({"id": 1, "size": 2})
     query = issues.where(F.project == 1).join(projects, F.issues.project == F.projects.id, how=how)
