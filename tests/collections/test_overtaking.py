@@ -102,6 +102,26 @@ async def test_an_overtaken_fetch_does_not_bring_a_row_whose_change_was_left_unr
     assert table(await write) == tool.raw_table("rows") == table({"id": 1, "n": 3})
 
 
+async def test_an_overtaken_read_for_a_handler_loses_no_update(behind):
+    db, gates, tool = behind.db, behind.gates, behind.tool
+    rows = await db.collection("rows", mode="on-demand")
+    tool.put("rows", {"id": 1, "n": 1})
+    await db.refresh()
+
+    async def approve(proposal):
+        pass
+
+    gates.hold("read")
+    write = db.transaction(lambda: rows.update(1, add_one), on_write=approve)
+    await (old := await gates.arrival("read")).run()
+    gates.let_pass("read")
+    tool.put("rows", {"id": 1, "n": 2})
+    await db.refresh()
+    await old.report()
+    await write
+    assert tool.raw_table("rows") == table({"id": 1, "n": 3})
+
+
 async def test_a_collection_that_loaded_during_a_commit_misses_nothing_that_it_brings(behind):
     db, gates, tool = behind.db, behind.gates, behind.tool
     first, late = await db.collection("first"), await db.collection("late")
