@@ -4,13 +4,15 @@ from localsync._query.evaluation import Evaluation
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
 from localsync._query.prefix import Prefix
-from localsync._state.collection import CollectionState
-from localsync._state.searching import Selection, Snapshot
+from localsync._state.searching import Selection
+from localsync._storage.axes import MOST_POINTS
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
 _PAGE = 500  # rows decided between two turns of the event loop
 _PAIRS_FOR_A_PAGE = 2000
+_VALUES_IN_A_LOOKUP = min(8000, MOST_POINTS)
+"""Many, since each lookup reads again the rows that its index cannot tell apart."""
 
 
 class Paging:
@@ -43,12 +45,7 @@ class Paging:
 
 def next_to_look_up(lookup: Lookup, head: Head) -> Head:
     """For as many of the wanted values as one search takes."""
-    return lookup.take_unread(head, _PAGE)
-
-
-async def is_too_dear(lookup: Lookup, state: CollectionState, snapshot: Snapshot) -> bool:
-    """Whether the side had better be read whole."""
-    return lookup.may_be_too_dear and lookup.is_too_dear_for(await snapshot.count(state, but=()))
+    return lookup.take_unread(head, _VALUES_IN_A_LOOKUP)
 
 
 def absorb_page(evaluation: Evaluation) -> None:

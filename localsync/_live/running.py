@@ -163,7 +163,7 @@ class RunningQuery:
         self._lookups_in_a_row = self._lookups_in_a_row + 1 if unready else 0
         for subset in unready:
             if self._lookups_in_a_row > _MOST_LOOKUPS_IN_A_ROW:
-                subset.stop_looking_up()  # or it might never catch up with the writers
+                subset.want_every_match()  # or it might never catch up with the writers
             subset.read_on()
         return bool(unready)
 
@@ -206,6 +206,6 @@ class RunningQuery:
                     return
                 self._lookups_in_a_row += 1
                 if self._lookups_in_a_row > _MOST_LOOKUPS_IN_A_ROW + len(sources.subsets):
-                    subset.stop_looking_up()
+                    subset.want_every_match()
                 sources.watch_tables()
                 await subset.load(explain=explain)

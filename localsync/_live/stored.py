@@ -9,7 +9,7 @@ from functools import partial
 from uuid import UUID
 
 from localsync._live.origins import Origin
-from localsync._live.paging import Paging, absorb_page, cut_if_long, is_too_dear, next_to_look_up
+from localsync._live.paging import Paging, absorb_page, cut_if_long, next_to_look_up
 from localsync._live.plans import combined
 from localsync._live.weighing import Weighing
 from localsync._query.arranging import Flow
@@ -106,23 +106,18 @@ class _Source:
     def ready(self) -> bool:
         return self._is_taken if self._lookup is None else self._lookup.is_met
 
-    async def take_unread(self, snapshot: Snapshot) -> Head:
+    def take_unread(self) -> Head:
         """All its matches; or with a lookup, those of some of the values that are wanted."""
         self._is_taken = True
-        if self._lookup is not None and await is_too_dear(self._lookup, self.state, snapshot):
-            self._lookup = None
-            self.prefix.stop_looking_up()
         return self.head if self._lookup is None else next_to_look_up(self._lookup, self.head)
 
     def take(self, page: Mapping[Key, Record]) -> None:
         self.prefix.fill(self.head.matches(self.state.codec, page))
         cut_if_long(self.prefix)
-        if self._lookup is not None:
-            self._lookup.note_read(self.state.codec, page)
 
 
 class StoredQuery:
-    """It runs once, in the turn of the loop in which `can_read_as_stored` allowed it."""
+    """It runs once, from the turn of the loop in which `can_read_as_stored` allowed it."""
 
     def __init__(self, pipeline: Pipeline, *, explain: bool = False) -> None:
         self._pipeline = pipeline
@@ -195,7 +190,7 @@ class StoredQuery:
             await self._read(snapshot, unready, take_page)
 
     async def _read(self, snapshot: Snapshot, source: _Source, take: Callable[[], None]) -> None:
-        head = await source.take_unread(snapshot)
+        head = source.take_unread()
         selection = snapshot.search(source.state, head, is_last=len(self._origins) == 1)
         if self._explain:
             selection.keep_tally()

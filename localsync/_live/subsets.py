@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from localsync._errors import ConnectionClosedError
-from localsync._live.paging import Paging, cut_if_long, is_too_dear, next_to_look_up
+from localsync._live.paging import Paging, cut_if_long, next_to_look_up
 from localsync._live.plans import combined
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
@@ -60,7 +60,7 @@ class Subset:
         self._backend = backend
         self.head = head
         self._lookup = lookup
-        self._is_to_stop_looking_up = False
+        self._wants_every_match = False
         self._consumer = consumer
         self._follows = follows
         self.prefix = Prefix(head.need, lookup, keeper=state.rows if follows else None)
@@ -92,12 +92,12 @@ class Subset:
         self._consumer.fall_behind()
         self._reload = self._state.home.spawn(self._fill_again(), Context())
 
-    def stop_looking_up(self) -> None:
-        """Hold every match, whether it is wanted or not, from the next lookup on.
+    def want_every_match(self) -> None:
+        """Hold them all, whether its join wants them or not, from the next lookup on.
 
         One may be under way, and would be taken for all the matches if this took effect at once.
         """
-        self._is_to_stop_looking_up = True
+        self._wants_every_match = True
 
     async def let_go(self) -> None:
         """Give up the rows that it holds in slices, where `close` would do so at once."""
@@ -183,7 +183,7 @@ class Subset:
         What comes to be wanted during the last is left to the query, which knows when to give up.
         False if all the matches are to be read instead.
         """
-        while not (self._is_to_stop_looking_up or await self._is_too_dear(lookup)):
+        while not self._wants_every_match:
             if self._resets != self._rows.cache.resets:
                 self._start_over()
             if lookup.is_met:
@@ -193,12 +193,6 @@ class Subset:
             if await self._search(head, None, explain) and is_last:
                 return True
         return False
-
-    async def _is_too_dear(self, lookup: Lookup) -> bool:
-        if not lookup.may_be_too_dear:
-            return False
-        async with self._backend.snapshot() as snapshot:
-            return await is_too_dear(lookup, self._state, snapshot)
 
     def _start_over(self) -> None:
         self._resets = self._rows.cache.resets
@@ -251,8 +245,6 @@ class Subset:
         return changed if self._follows else in_memory
 
     def _take(self, page: Mapping[Key, Record], newer: set[Key]) -> None:
-        if self._lookup is not None:
-            self._lookup.note_read(self._state.codec, page)
         if newer:
             # A row that was logged with the value that memory had for it made no news of its own.
             if self._follows:

@@ -2,13 +2,11 @@
 
 The join says which values it wants, and the side's source reads their rows by key or index. A row
 that nobody wants has no partner, so leaving it out changes no result.
-
-An index may serve only some of the join's terms, or few of the rows. Each lookup then goes through
-much of the side again, and the source had better read it once and keep it.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from operator import contains
 from typing import Any
 
 from localsync._query.head import Head
@@ -20,9 +18,6 @@ from localsync._values.order import identity
 from localsync._values.records import Record, RowCodec
 
 Values = tuple[Any, ...]
-
-_FEW_IN_VAIN = 1000
-_SHARE_IN_VAIN = 16  # a lookup may read one in so many of its side's rows for nothing
 
 
 class Lookup:
@@ -39,10 +34,10 @@ class Lookup:
         self._keys: dict[Values, set[Key]] = {}
         self._values: dict[Key, Values] = {}
         """With `_keys`, the rows that were passed on."""
-        self._asked: set[Values] = set()
-        self._read_in_vain = 0
-        """The rows that the latest lookup came to, with other values than those it asked for."""
-        self._rows_of_side = 0
+        self._asked: list[set[Any]] = []
+        """The values that the latest lookup gave for each term."""
+        self.read_in_vain = 0
+        """How many rows it came to that have others, since no index served it well."""
         self._has_ended = False
 
     # What the join tells it
@@ -78,7 +73,8 @@ class Lookup:
         names = list(islice(reversed(self._unread), most))
         for name in names:
             del self._unread[name]
-        self._asked, self._read_in_vain = set(names), 0
+        self._asked = list(map(set, zip(*names, strict=True)))
+        self.read_in_vain = 0
         columns = zip(*(self._wanted[name] for name in names), strict=True)
         for node, values in zip(self._terms, columns, strict=True):
             head = head.narrowed(Node("is_in", (node,), values))
@@ -86,18 +82,10 @@ class Lookup:
 
     def note_read(self, codec: RowCodec, records: Mapping[Key, Record | None]) -> None:
         """These were among the candidates for the head that it gave last."""
-        rows = (codec.data(key, record) for key, record in records.items() if record is not None)
-        self._read_in_vain += sum(self._name_of(row) not in self._asked for row in rows)
-
-    @property
-    def may_be_too_dear(self) -> bool:
-        """Whether the latest lookup wasted so much that its side is worth counting again."""
-        return self._read_in_vain > max(_FEW_IN_VAIN, self._rows_of_side // _SHARE_IN_VAIN)
-
-    def is_too_dear_for(self, rows_of_side: int) -> bool:
-        """Whether a few lookups like the latest would cost more than reading the side."""
-        self._rows_of_side = rows_of_side
-        return self.may_be_too_dear
+        for key, record in records.items():
+            if record is not None:
+                name = self._name_of(codec.data(key, record))
+                self.read_in_vain += not all(map(contains, self._asked, name))
 
     def take_unwanted(self) -> dict[Key, None]:
         """The rows to take back."""

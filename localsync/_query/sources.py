@@ -18,6 +18,9 @@ from localsync._query.walks import Walk
 from localsync._values.keys import Key
 from localsync._values.records import Record
 
+_FEW_IN_VAIN = 1000
+_SHARE_IN_VAIN = 16  # a lookup may read one in so many of its side's rows for nothing
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -142,10 +145,14 @@ class TableSource:
         self._look_at_unread(rows)
 
     def _are_lookups_too_dear(self) -> bool:
-        lookup = self._lookup
-        if lookup is None or not lookup.may_be_too_dear or self._provide is not None:
+        """An index may serve only some of a join's terms, or few of the rows.
+
+        Each lookup then goes through much of the side again, and it is better read once and kept.
+        """
+        in_vain = 0 if self._lookup is None else self._lookup.read_in_vain
+        if in_vain <= _FEW_IN_VAIN or self._provide is not None:
             return False
-        return lookup.is_too_dear_for(planner.estimate(self.table, self._head))
+        return in_vain * _SHARE_IN_VAIN > planner.estimate(self.table, self._head)
 
     def _look_at_unread(self, rows: int) -> None:
         keys = self._unread[:rows]

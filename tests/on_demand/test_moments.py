@@ -174,8 +174,9 @@ async def test_a_join_reads_only_the_partners(stores, pending):
     assert (held(todos) - {-1}, held(projects)) == (set(), set())
 
 
-async def test_a_join_looks_up_more_values_than_one_search_takes(stores, pending):
+async def test_a_join_looks_up_more_values_than_one_search_takes(stores, pending, monkeypatch):
     todos, projects = stores
+    monkeypatch.setattr(paging, "_VALUES_IN_A_LOOKUP", 500)
     await projects.put_many({"id": n, "open": True} for n in range(1200))
     found = await todos.join(projects, on=ON, how="right").where(F.projects.open == True).fetch()
     assert len(found) == 200 + 1200 - 50
@@ -333,7 +334,7 @@ async def test_a_join_loses_no_row_to_a_reset_as_it_gives_up_looking_up(
         real(subset)
         has_given_up.set()
 
-    seams.wrap(monkeypatch, Subset.stop_looking_up, give_up)
+    seams.wrap(monkeypatch, Subset.want_every_match, give_up)
     meanwhile(replace_the_todos, page=1)
     async with todos.join(projects, on=ON).where(F.projects.open == True).live() as live:
         assert pairs(live.rows) == [(7, 7), (8, 8)] and has_given_up.is_set()

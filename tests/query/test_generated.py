@@ -8,7 +8,7 @@ import pytest
 from localsync import F
 from localsync._backends.sqlite import decoding
 from localsync._live import paging, running, weighing
-from localsync._query import head, indexes, lookups, pace, planner, results, table
+from localsync._query import head, indexes, pace, planner, results, sources, table
 from localsync._storage import finding, news, routes, statements, walks
 from localsync._writes import batch, writer
 from tests.query import build, history, model
@@ -27,7 +27,8 @@ SIZES = [
     (1, {paging: ["_PAGE"], finding: ["_PAGE"]}),
     (1, {news: ["_FEW"], batch: ["_MOST_SEARCHES"]}),
     (1, {paging: ["_PAIRS_FOR_A_PAGE"]}),
-    (0, {lookups: ["_FEW_IN_VAIN"]}),
+    (1, {paging: ["_VALUES_IN_A_LOOKUP"]}),
+    (0, {sources: ["_FEW_IN_VAIN"]}),
     (0, {weighing: ["_FEW"]}),
     (0, {running: ["_MOST_LOOKUPS_IN_A_ROW"]}),
 ]
