@@ -97,6 +97,11 @@ def conjuncts(narrowing: Narrowing | None) -> list[Narrowing]:
     return [narrowing]
 
 
+def is_not_null(part: Narrowing) -> bool:
+    """Whether that is all that it says of its expression."""
+    return isinstance(part, Span) and part.low is None and part.high is None
+
+
 def successor(prefix: str) -> str | None:
     """The first string above all that start with `prefix`, if there is one."""
     stem = prefix.rstrip(chr(sys.maxunicode))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from localsync._query import indexes
-from localsync._query.narrowing import Points, Span
+from localsync._query.narrowing import Points, Span, is_not_null
 from localsync._query.nodes import Node
 from localsync._storage import columns
 from localsync._storage.columns import NULL, UNSURE, Value, kind_of
@@ -96,7 +96,7 @@ class Axis:
 
     def places(self, test: Points | Span) -> Places | None:
         """None if they may lie anywhere."""
-        if isinstance(test, Span) and test.low is None and test.high is None:
+        if is_not_null(test):
             return None if self.is_key else self._not_null()
         if isinstance(test, Span):
             kinds = frozenset([kind_of(test.high if test.low is None else test.low)])

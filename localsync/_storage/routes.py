@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from localsync._query.cursors import Cursor
 from localsync._query.head import Head
-from localsync._query.narrowing import Both, Either, Narrowing, Points, Span, conjuncts
+from localsync._query.narrowing import Both, Either, Narrowing, Points, Span, conjuncts, is_not_null
 from localsync._storage import columns
 from localsync._storage.axes import Axis, Places, axis_of, key_axis
 from localsync._storage.levels import MOST_LISTED, Level, regions, regions_after
@@ -82,7 +82,7 @@ class Routes:
             walks = [self._walk(name, digests) for name, digests in layouts]
             walk = max(filter(None, walks), key=_merit, default=None)
         if walk is not None:
-            rivals = [route for route in findings if not route.served <= walk.served]
+            rivals = [each for each in _telling(findings) if not each.served <= walk.served]
             small = self._rather_than_walk(sql, rivals) if rivals else None
             if small is not None:
                 return self._read_whole(small)
@@ -131,7 +131,7 @@ class Routes:
                 prefilter = Prefilter(self._codec.store, self._codec, self._indexes)
                 if prefilter.is_indexed(part) and (condition := prefilter.condition(part)):
                     found.append(_Route(None, [condition], served={part}))
-        return found
+        return _telling(found) or found
 
     def _finding(self, name: str, digests: Sequence[str]) -> _Route:
         """By equalities on an index's first columns, and a range on the next."""
@@ -273,6 +273,11 @@ class Routes:
         if last is not None and last.is_key:
             return cursor[: len(self._term_axes)]  # or it would have the key twice
         return cursor
+
+
+def _telling(routes: Sequence[_Route]) -> list[_Route]:
+    """Less those that only pass over nulls. Such a route has most rows, as a rule."""
+    return [route for route in routes if not all(map(is_not_null, route.served))]
 
 
 def _breadth(test: Points | Span) -> float:
