@@ -188,6 +188,15 @@ async def test_a_write_does_not_wait_for_the_searches_of_other_stores(db, held_s
         await answered(asyncio.gather(*slow))
 
 
+async def test_the_searches_of_many_stores_share_a_few_threads(db):
+    stores = [db.collection(f"store{n}", mode="on-demand", on_write=approve) for n in range(50)]
+    await asyncio.gather(*(each.replace(rows(1)) for each in stores))
+    threads = threading.active_count()
+    changed = await asyncio.gather(*(each.query().update({"n": 1}) for each in stores))
+    assert list(map(len, changed)) == [1] * 50
+    assert threading.active_count() - threads <= 16
+
+
 async def test_a_write_does_not_wait_for_queries_on_another_store(db, held_searches):
     large = await db.collection("large", mode="on-demand")
     small = await db.collection("small", mode="on-demand", on_write=approve)

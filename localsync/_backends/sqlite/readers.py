@@ -23,6 +23,7 @@ ordinary; what a write waits for is urgent; and the follower has the third to it
 waits for and may take long goes in its store's lane, so that it holds up no write to another."""
 
 _MOST_LENT_IN_A_LANE = 4
+_MOST_LENT_FOR_STORES = 12  # in all their lanes together, as each reader is a thread and two files
 
 
 class Readers:
@@ -35,6 +36,7 @@ class Readers:
         self._lanes: defaultdict[Lane, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_MOST_LENT_IN_A_LANE)
         )
+        self._for_stores = asyncio.Semaphore(_MOST_LENT_FOR_STORES)
         self._returned = asyncio.Event()
         self._lending = True
 
@@ -48,22 +50,31 @@ class Readers:
             self.give_back(worker, lane)
 
     async def borrow(self, lane: Lane) -> Worker:
-        await self._lanes[lane].acquire()
+        taken: list[asyncio.Semaphore] = []
         try:
+            for permit in self._permits(lane):
+                await permit.acquire()
+                taken.append(permit)
             if not self._lending:
                 raise StorageError(f"this process no longer has {self._path} open")
             if not self._idle:
                 self._workers.append(Worker(self._path))
                 return self._workers[-1]
         except BaseException:
-            self._lanes[lane].release()
+            for permit in taken:
+                permit.release()
             raise
         return self._idle.pop()
 
     def give_back(self, worker: Worker, lane: Lane) -> None:
         self._idle.append(worker)
         self._returned.set()
-        self._lanes[lane].release()
+        for permit in self._permits(lane):
+            permit.release()
+
+    def _permits(self, lane: Lane) -> tuple[asyncio.Semaphore, ...]:
+        own = self._lanes[lane]
+        return (own, self._for_stores) if isinstance(lane, StoreLane) else (own,)
 
     async def close(self) -> None:
         """Refuse new reads, and wait for those under way."""
