@@ -35,6 +35,15 @@ class After(Node):
         directions = [(term.descending, term.nulls_first) for term in terms]
         super().__init__("after", tuple(term.node for term in terms), (self.cursor, directions))
 
+    @property
+    def given(self) -> list[tuple[Node, Any]]:
+        """Each term and each field of the key, with the value that the row had for it."""
+        *values, key = self.cursor
+        fields = self._key_fields
+        parts = [(fields, key)] if isinstance(fields, str) else zip(fields, key, strict=True)
+        of_key = [(Node("path", (), (field,)), part) for field, part in parts]
+        return [*zip(self.args, values, strict=True), *of_key]
+
     @lazy
     def text(self) -> str:
         return "after(...)"

@@ -71,10 +71,10 @@ def check_step(store: str, rows: Outline, step: tuple[Any, ...]) -> Outline:
 def _check_place(store: str, rows: Outline, place: After) -> None:
     """The row should have a value that each term can have. The terms were checked at `order_by`."""
     inference = Inference(rows)
-    for term in place.args:
+    for term, _ in place.given:
         inference.outline(term)
     inference.mistakes.clear()
-    for term, value in zip(place.args, place.cursor, strict=False):
+    for term, value in place.given:
         if value is not None:
             inference.outline(Node("after", (term, Node("value", (), value))))
     _warn("a query", store, inference.mistakes)

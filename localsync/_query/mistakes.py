@@ -15,7 +15,7 @@ from localsync._values.value_types import ValueTypes
 _LONGEST_NAME = 100
 _CONSEQUENCES = {
     **dict.fromkeys(["==", "!=", "is_in"], "they are never equal"),
-    "after": "it gives all the rows or none",
+    "after": "the page begins in the wrong place",
     "contains": "the first never contains the second",
 }
 

@@ -172,6 +172,7 @@ def joined(todos, on=F.a.id == F.b.id):
         (lambda q: q.where(F.due.year == 2026), "a date has no field 'year'"),
         (lambda q: q.where(F.title[0] == "a"), "no items"),
         (lambda q: q.order_by(F.due).after({"id": 1, "due": "2026"}), "`after` is given F.due"),
+        (lambda q: q.order_by(F.due).after({"id": "1"}), "`after` is given F.id"),
         (lambda q: q.order_by(F.du).after({"id": 1, "du": DAY}), "nearest is 'due'"),
         (lambda q: q.index(F.titel), "an index on"),
         (lambda q: store(indexes=[(F.id, F.titel)]), "an index on"),
