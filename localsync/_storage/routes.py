@@ -141,6 +141,8 @@ class Routes:
             test = self._tests.get(digest)
             if test is None or len(route.regions) > _MOST_REGIONS:
                 break
+            if route.served and is_not_null(test.part):
+                break  # or it would rival an index whose next column has a real range
             axis, places = test.axis, test.places
             count = max(len(places.points), 1)
             if min(combinations, count) > 1 and combinations * count > _MOST_COMBINED:

@@ -162,13 +162,15 @@ async def test_a_tools_statistics_and_its_dropping_an_index_change_no_result(beh
 
 
 async def test_a_test_for_not_null_gives_way_to_any_other_index(db):
-    rows = db.collection("rows", mode="on-demand", indexes=[F.owner, F.due, F.rare])
-    await rows.put_many({"id": n, "owner": 1, "due": n} for n in range(6000))
+    indexes = [F.owner, F.due, F.rare, (F.team, F.owner), (F.team, F.due)]
+    rows = db.collection("rows", mode="on-demand", indexes=indexes)
+    await rows.put_many({"id": n, "team": 1, "owner": 1, "due": n} for n in range(6000))
     await rows.update(7, {"rare": 1})
     owned = rows.where(F.owner != None)
     for query, length in [
         (owned.where(F.due >= 3500), 2500),
         (owned.where((F.due >= 3600) | (F.due < 100)), 2500),
+        (owned.where((F.team == 1) & (F.due >= 3500)), 2500),
         (owned.order_by(F.due).limit(5), 5),
         (rows.where(F.rare != None), 1),
     ]:
