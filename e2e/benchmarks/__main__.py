@@ -8,6 +8,7 @@ import platform
 import re
 import sqlite3
 import sys
+from itertools import chain
 from pathlib import Path
 
 from e2e.benchmarks import (
@@ -43,6 +44,7 @@ OWN_SIDES = {
 }
 # These use what release 0.1.0 lacks, so --against leaves them out.
 NEWER = [claims.claims, seeks.seeks]
+SCREENS = [*NEWER, stalls.stalls]
 # Each workload that needs PostgreSQL, with its rounds. --against leaves them out.
 REPLICATION = {
     replication_loads.first_load: 5,
@@ -55,7 +57,8 @@ REPLICATION = {
 }
 SCALE = {scale.idle_machines: 1, scale.busy_machines: 1}
 WITH_A_SERVER = REPLICATION | SCALE
-GROUPS = {"replication": REPLICATION, "scale": SCALE}
+# Each group has a table of its own in the manual, in this order, after that of all the rest.
+GROUPS = {"screens": SCREENS, "replication": REPLICATION, "scale": SCALE}
 WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *NEWER, *WITH_A_SERVER]}
 
 
@@ -108,20 +111,19 @@ def expanded(names):
 
 
 def beside_peers(names, rounds, publish):
-    local, replicated, scaled = {}, {}, {}
+    local, grouped = {}, {group: {} for group in GROUPS}
     for name in names:
         print(f"measuring {name}", file=sys.stderr)
         workload = WORKLOADS[name]
-        comparisons = local
-        if workload in WITH_A_SERVER:
-            comparisons = scaled if workload in SCALE else replicated
+        comparisons = next((grouped[each] for each in GROUPS if workload in GROUPS[each]), local)
         for _ in range(rounds or WITH_A_SERVER.get(workload, ROUNDS_BESIDE_PEERS)):
             for figure in workload():
                 comparisons.setdefault((figure.workload, figure.peer), []).append(figure)
-    print(f"{VERSIONS}\n\n{report.table((local | replicated | scaled).values())}")
+    parts = [each.values() for each in (local, *grouped.values())]
+    print(f"{VERSIONS}\n\n{report.table(chain(*parts))}")
     if publish:
         page = DOCS / "performance.md"
-        tables = (report.table(each.values()) for each in (local, replicated, scaled))
+        tables = map(report.table, parts)
         old_table = r"(?m)^\| Workload \| localsync \|.*(\n\|.*)*"
         page.write_text(re.sub(old_table, lambda _: next(tables), page.read_text()))
         (DOCS / "performance.svg").write_text(report.chart(local.values()))
