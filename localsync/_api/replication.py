@@ -158,7 +158,8 @@ class Replication:
         """Ask that an unsent write be rejected. It does not wait for that.
 
         The write still shows until its turn comes, and is then rejected as "withdrawn". If the
-        server had it already, it stands. This is the way past a write that blocks the rest.
+        server had it already, or it was on its way there, it stands. This is the way past a write
+        that blocks the rest.
 
         Args:
             mutation: One that `unsent` gave. If it has its outcome by now, nothing happens.

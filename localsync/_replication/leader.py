@@ -34,6 +34,7 @@ IDLE_COMMIT_SECONDS = 60.0
 """How long a cursor that brought nothing stays in memory alone."""
 
 _MOST_ASKED_AGAIN = 3
+_MOST_READS_OF_A_BATCH = 4
 
 
 async def lead(backend: SqliteBackend, line: Line, version: int, poll: float) -> None:
@@ -143,9 +144,7 @@ class Leader:
 
     async def _push_until(self, last: int) -> None:
         while self._answered < last:
-            batch = await self._backend.reads.read(
-                unsent.to_send, self._start, self._answered, self._schedule.batch, lane="urgent"
-            )
+            batch = await self._next_batch()
             try:
                 answers = await self._line.push(batch)
             except Failure as failure:
@@ -153,6 +152,18 @@ class Leader:
                 return
             self._schedule.pushed()
             self._note(batch, answers)
+
+    async def _next_batch(self) -> list[Mutation]:
+        """It is read again if a round was asked for meanwhile, which may be for a withdrawal that
+        the read missed. A stream of such requests must not put the push off for long, though."""
+        for _ in range(_MOST_READS_OF_A_BATCH):
+            asked = self._summary().asked
+            batch = await self._backend.reads.read(
+                unsent.to_send, self._start, self._answered, self._schedule.batch, lane="urgent"
+            )
+            if self._summary().asked == asked:
+                break
+        return batch
 
     def _note(self, batch: list[Mutation], answers: list[Refusal | None]) -> None:
         for mutation, refusal in zip(batch, answers, strict=False):
