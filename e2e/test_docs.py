@@ -34,12 +34,17 @@ code = compile(sys.stdin.read(), "<block>", "exec", flags=ast.PyCF_ALLOW_TOP_LEV
 if coroutine := eval(code, globals()):
     asyncio.run(coroutine)
 """
+# Logged if a call happens to be made while a block has its server offline.
+OUTAGE = "replication is offline: ConnectionError: the MemoryRemote is offline\n"
 
 
 def run_python(block, folder):
     command = [sys.executable, "-W", "error", "-c", RUN]
     result = subprocess.run(command, input=block.encode(), capture_output=True, cwd=folder)
-    assert (result.returncode, result.stderr.decode()) == (0, ""), block
+    complaints = result.stderr.decode()
+    if "server.offline = True" in block:
+        complaints = complaints.replace(OUTAGE, "")
+    assert (result.returncode, complaints) == (0, ""), block
 
 
 @pytest.mark.parametrize("name", BLOCKS)
