@@ -2,15 +2,13 @@
 
 import asyncio
 import pickle
-import threading
 from datetime import UTC, datetime
 
 import pytest
 
 import localsync
-from localsync._storage.replicated import unsent
 from localsync.replication import Refusal
-from tests.gates import PATIENCE, answered, outcome
+from tests.gates import answered, gated, outcome
 from tests.replication.machines import until_row
 
 ROW = {"id": 1, "text": "milk", "done": False}
@@ -232,24 +230,21 @@ async def test_a_withdrawn_write_shows_until_its_turn_and_is_then_rejected(fleet
     assert await till.todos.fetch(1) == ROW
 
 
-async def test_also_if_it_was_being_read_for_a_push(fleet, monkeypatch):
-    till = await fleet.start()
-    loop, was_read, withdrawn = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
-    to_send = unsent.to_send
-
-    def slowly(*arguments):
-        batch = to_send(*arguments)
-        loop.call_soon_threadsafe(was_read.set)
-        assert withdrawn.wait(PATIENCE)
-        return batch
-
-    monkeypatch.setattr(unsent, "to_send", slowly)
-    await till.todos.put(ROW)
-    await answered(was_read.wait())
-    await answered(till.replication.withdraw(*await till.replication.unsent()))
-    withdrawn.set()
-    await till.sync()
-    assert (await till.codes(), fleet.server.rows.get("todos", {})) == (["withdrawn"], {})
+async def test_also_if_it_was_being_read_for_a_push(fleet):
+    async with gated() as (db, gates, _):
+        todos = await db.collection("todos")
+        replication = await db.replicate(fleet.server, [todos])
+        await answered(replication.sync())
+        gates.hold("read")
+        await todos.put(ROW)
+        batch = await gates.arrival("read")
+        gates.let_pass("read")
+        await batch.run()
+        await answered(replication.withdraw(*await replication.unsent()))
+        await batch.report()
+        await answered(replication.sync())
+        codes = [rejection.refusal.code for rejection in await replication.rejections()]
+    assert (codes, fleet.server.rows.get("todos", {})) == (["withdrawn"], {})
 
 
 async def test_unless_the_server_had_it_already(fleet, till):
