@@ -25,6 +25,7 @@ from localsync._errors import (
     RejectedError,
     RemoteBlockedError,
     StorageError,
+    UniqueError,
     VersionError,
     WrongContextError,
 )
@@ -69,6 +70,7 @@ __all__ = [
     "RemoteBlockedError",
     "StorageError",
     "Sync",
+    "UniqueError",
     "Upgrade",
     "VersionError",
     "Write",

@@ -63,6 +63,14 @@ class DuplicateKeyError(LocalSyncError):
     """
 
 
+class UniqueError(DuplicateKeyError):
+    """Two rows would have the same values in the fields of a unique rule, and nothing was stored.
+
+    A write raises it through the await, and a transaction at its end. Naming a rule that the stored
+    rows break raises it too. The message names the fields, and the other row's key.
+    """
+
+
 class KeyNotFoundError(LocalSyncError, KeyError):
     """No row has the key. It is a `KeyError`.
 
@@ -184,6 +192,9 @@ class WrongContextError(LocalSyncError, RuntimeError):
     Any thread may make the reads that have no await. Hand a write or an await to the connection's
     loop with `asyncio.run_coroutine_threadsafe`, or open a connection in each loop. A forked child
     cannot use a database that was open at the fork, so connect only after forking.
+
+    A blocking database raises it only in a child that was forked while the database was in use, and
+    for a call that could only wait for its own thread, such as a delete inside a transaction.
     """
 
 

@@ -49,6 +49,7 @@ localsync.RejectedError: LocalSyncError
 localsync.RemoteBlockedError: LocalSyncError
 localsync.StorageError: LocalSyncError
 localsync.Sync
+localsync.UniqueError: DuplicateKeyError
 localsync.VersionError: LocalSyncError
 localsync.Write
 localsync.WrongContextError: LocalSyncError RuntimeError
@@ -60,11 +61,13 @@ localsync.count()
 localsync.deep_equals(a, b, *, strict=False)
 localsync.delete_database(name, *, directory=None, timeout=None, on_blocked=None)
 localsync.list_databases(*, directory=None)
-localsync.memory_collection(name, *, key='id', schema=None, indexes=(), source=None, on_write=None)
+localsync.memory_collection(name, *, key='id', schema=None, indexes=(), source=None, on_write=None,
+    unique=None, expires=None)
 localsync.restore_database(name, path, *, directory=None, timeout=None, on_blocked=None)
 localsync.track_changes(row, edit)
 db.name; db.path; db.version; db.close_reason
-db.collection(name, *, key=None, schema=None, indexes=(), mode='eager', on_write=None)
+db.collection(name, *, key=None, schema=None, indexes=(), mode='eager', on_write=None, unique=None,
+    expires=None)
 db.transaction(fn, *, on_write=None, meta=None)
 db.replicate(remote, collections, *, merge=None, identity=None, poll=5.0)
 db.refresh(); db.flush(); db.info(); db.backup(path); db.close(); db.wait_closed()
@@ -91,6 +94,7 @@ batch.put(row); batch.delete(key); batch.truncate(*, mark_ready=True)
 proposal.accept(); write.done()
 upgrade.stores(); upgrade.rows(store); upgrade.put_many(store, rows, key=None)
 upgrade.transform(store, edit); upgrade.rename_store(old, new); upgrade.drop_store(name)
+upgrade.set_rules(store, *, unique=None, expires=None)
 localsync.replication.MemoryRemote; localsync.replication.Remote; localsync.replication.Replication
 localsync.replication.Mutation: writer number id patches at version meta
 localsync.replication.Page: rows removed cursor more reset decided

@@ -123,7 +123,9 @@ class Collection(Queryable[T], Mapping[Any, T]):
             ConnectionClosedError: The connection is closed.
             NotReadyError: The collection is closed.
             StorageError: The store could not be read or made.
-            LockTimeoutError: Making the store waited for the write lock past the timeout.
+            UniqueError: The stored rows break a unique rule that was named for the collection.
+            LockTimeoutError: Making the store, or deleting its expired rows, waited for the write
+                lock past the timeout.
             WrongContextError: It was awaited in another event loop, or in a forked child.
         """
         await preload(self._state, self._engine.backend)

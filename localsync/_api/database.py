@@ -14,15 +14,16 @@ from localsync._errors import CloseReason
 from localsync._names.info import DatabaseInfo, describe
 from localsync._names.paths import resolve_file
 from localsync._operations import rows as operations
+from localsync._operations.declaration import check_agrees, check_option, check_rules
 from localsync._query.doubts import check_indexes
 from localsync._query.expressions import Expr, index_terms
 from localsync._state.backend import Needs
-from localsync._state.collection import CollectionState, until_queries_are_current
+from localsync._state.collection import until_queries_are_current
 from localsync._storage.layout import check_key, check_store_name
 from localsync._values.journal import encode_meta
 from localsync._values.keys import KeyFields, key_fields
 from localsync._values.records import RowCodec
-from localsync._values.redefinition import why_schemas_differ
+from localsync._values.rules import UniqueArgument, named_rules
 from localsync._writes.pending import running
 from localsync._writes.proposal import Handler, check_handler
 
@@ -109,6 +110,8 @@ class Database:
         indexes: Iterable[Expr | tuple[Expr, ...]] = (),
         mode: Mode = ...,
         on_write: Handler | None = None,
+        unique: UniqueArgument = None,
+        expires: str | None = None,
     ) -> Collection[T]: ...
     @overload
     def collection(
@@ -120,6 +123,8 @@ class Database:
         indexes: Iterable[Expr | tuple[Expr, ...]] = (),
         mode: Mode = ...,
         on_write: Handler | None = None,
+        unique: UniqueArgument = None,
+        expires: str | None = None,
     ) -> Collection[dict[str, Any]]: ...
     def collection(
         self,
@@ -130,6 +135,8 @@ class Database:
         indexes: Iterable[Expr | tuple[Expr, ...]] = (),
         mode: Mode = _EAGER,
         on_write: Handler | None = None,
+        unique: UniqueArgument = None,
+        expires: str | None = None,
     ) -> Collection[Any]:
         """Get the collection of a store, which is made on first use. Await the result to load it.
 
@@ -150,14 +157,21 @@ class Database:
                 such as `fetch`.
             on_write: An `async def` that is given a `Proposal` for each write before it is stored.
                 Returning approves the write, and raising rejects it.
+            unique: A list of rules, each a field or a tuple of fields in which no two rows may
+                have the same values, as in `["email", ("org", "name")]`. Those are `str`, `int`,
+                `UUID` or `date`, and a row with None or nothing in one of them is exempt.
+            expires: A field that holds an aware datetime or a Unix time, at which the row is
+                deleted. The store remembers both kinds of rule, from the collection's next use, and
+                they then bind every process.
 
         Returns:
             The collection. A new one is idle until it is awaited, written to or listened to.
 
         Raises:
             TypeError: An argument has the wrong type, or `schema` is no class that can serve.
-            ValueError: The name or the mode is not allowed, `key` is not the store's, or an option
-                contradicts the collection that is already open.
+            ValueError: The name or the mode is not allowed, `key` or `expires` is not the store's,
+                the store is replicated and given a rule, or an option contradicts the collection
+                that is already open.
             WrongContextError: It was called in a forked child.
 
         Example:
@@ -183,6 +197,8 @@ class Database:
         stored = stores.catalog.get(name)
         if stored is not None and fields is not None:
             check_key(name, stored.key, fields)
+        rules = named_rules(unique, expires)
+        check_rules(name, rules, stored, is_replicated=self._backend.replication.includes(name))
 
         with engine.holding_still():
             state = engine.collections.get(name)
@@ -195,9 +211,12 @@ class Database:
                 self._backend.replication.mark(state)
                 self._collections[name] = Collection(engine, state)
             else:
-                _check_agrees(state, fields, schema, None if mode is _EAGER else mode, on_write)
+                check_agrees(state.codec, fields, schema)
+                current_mode = "on-demand" if state.on_demand else "eager"
+                check_option(name, "mode", None if mode is _EAGER else mode, current_mode)
+                check_option(name, "on_write", on_write, state.on_write)
             check_indexes(state.codec, declared)
-            self._backend.declare_indexes(state, declared)
+            self._backend.declare(state, declared, rules)
             return self._collections[name]
 
     def transaction(
@@ -279,8 +298,8 @@ class Database:
         Raises:
             TypeError: At the call: an argument has the wrong type.
             ValueError: At the call: a collection is not this connection's, or `merge` or `poll` is
-                not allowed. Through the await: the database has another identity, or a store holds
-                a damaged row. Nothing is changed then.
+                not allowed. Through the await: the database has another identity, or a store has
+                rules or holds a damaged row. Nothing is changed then.
             ConnectionClosedError: The connection is closed.
 
         Example:
@@ -419,25 +438,3 @@ class Database:
                 if error is not None and not isinstance(error, Exception):
                     self._backend.hurry()
                 await self.close()
-
-
-def _check_agrees(
-    state: CollectionState,
-    key: KeyFields | None,
-    schema: Any,
-    mode: Mode | None,
-    on_write: Handler | None,
-) -> None:
-    codec = state.codec
-    for option, given, current in (
-        ("key", key, codec.key),
-        ("schema", schema, None if codec.schema is None else codec.schema.cls),
-        ("mode", mode, "on-demand" if state.on_demand else "eager"),
-        ("on_write", on_write, state.on_write),
-    ):
-        if given is not None and given != current:
-            raise ValueError(
-                f"collection {state.name!r} is already open with {option}={current!r}, not "
-                f"{given!r}; leave the option out, or close the collection first"
-                + (why_schemas_differ(given, current) if option == "schema" else "")
-            )

@@ -11,6 +11,7 @@ from localsync._query.doubts import check_indexes
 from localsync._query.expressions import Expr, index_terms
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.records import Record, RowCodec
+from localsync._values.rules import UniqueArgument, named_rules
 from localsync._writes.proposal import Handler, check_handler
 
 T = TypeVar("T")
@@ -144,6 +145,8 @@ def memory_collection(
     indexes: Iterable[Expr | tuple[Expr, ...]] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
+    unique: UniqueArgument = None,
+    expires: str | None = None,
 ) -> Collection[T]: ...
 @overload
 def memory_collection(
@@ -154,6 +157,8 @@ def memory_collection(
     indexes: Iterable[Expr | tuple[Expr, ...]] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
+    unique: UniqueArgument = None,
+    expires: str | None = None,
 ) -> Collection[dict[str, Any]]: ...
 def memory_collection(
     name: str,
@@ -163,6 +168,8 @@ def memory_collection(
     indexes: Iterable[Expr | tuple[Expr, ...]] = (),
     source: Source | None = None,
     on_write: Handler | None = None,
+    unique: UniqueArgument = None,
+    expires: str | None = None,
 ) -> Collection[Any]:
     """Make a collection that lives in this process only, and has no file.
 
@@ -182,13 +189,16 @@ def memory_collection(
         on_write: An `async def` that is given a `Proposal` for each write. Returning approves the
             write, and raising rejects it. With a `source`, writes need one, and each shows only
             until its handler ends.
+        unique: A list of unique rules, as for `Database.collection`. A source's batch that breaks
+            one raises `UniqueError` as its block ends, and is dropped.
+        expires: The field that tells when a row is to be deleted, as for `Database.collection`.
 
     Returns:
         The collection. If it has a source, await it to start that and wait until it is ready.
 
     Raises:
         TypeError: An argument has the wrong type, or `schema` is no class that can serve.
-        ValueError: `key` names no field, or one twice.
+        ValueError: `key` or a rule names no field, or one twice.
 
     Example:
         ```python
@@ -203,6 +213,7 @@ def memory_collection(
         raise TypeError(f"source must be an `async def` of one argument, not {source!r}")
     check_handler(on_write)
     codec = RowCodec(name, key_fields(key), schema)
+    codec.rules = named_rules(unique, expires)
     declared = index_terms(indexes)
     check_indexes(codec, declared)
     backend: MemoryBackend | SourceBackend

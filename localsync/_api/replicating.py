@@ -13,7 +13,7 @@ from localsync._replication.line import Line, check_remote
 from localsync._replication.member import Member
 from localsync._replication.remote import Remote
 from localsync._state.collection import CollectionState
-from localsync._storage.replicated.membership import Membership
+from localsync._storage.replicated.membership import Membership, has_rules
 from localsync._values.codec import encode
 from localsync._values.patching import Merge, Merges
 
@@ -95,6 +95,8 @@ def _states(
         state = collection._state
         if state.publisher is not backend.engine.publisher:
             raise ValueError(f"collection {state.name!r} is not one of this connection's")
+        if backend.stores.declarations[state.name].wanted.rules:  # or they would be added first
+            raise has_rules(state.name)
         states[state.name] = state
     return states
 

@@ -7,6 +7,7 @@ from localsync._backends.sqlite.opening import MigrationRunner
 from localsync._names.migration import Migration
 from localsync._values.drafts import Edit, check_edit
 from localsync._values.keys import KeyFields
+from localsync._values.rules import UniqueArgument, named_rules
 
 
 class Upgrade:
@@ -118,7 +119,7 @@ class Upgrade:
         await self._runner.run(self._migration.transform(store, edit))
 
     async def rename_store(self, old: str, new: str) -> None:
-        """Give a store another name. It keeps its rows and its key.
+        """Give a store another name. It keeps its rows, its key and its rules.
 
         Its SQLite indexes are dropped, and made again when a collection declares them.
 
@@ -132,9 +133,36 @@ class Upgrade:
         await self._runner.run(self._migration.rename_store(old, new))
 
     async def drop_store(self, name: str) -> None:
-        """Remove a store, with its rows and its indexes.
+        """Remove a store, with its rows, its indexes and its rules.
 
         Args:
             name: The store's name. If there is no such store, nothing happens.
         """
         await self._runner.run(self._migration.drop_store(name))
+
+    async def set_rules(
+        self, store: str, *, unique: UniqueArgument = None, expires: str | None = None
+    ) -> None:
+        """Give a store these rules in place of those that it has. With none, it has none.
+
+        A unique rule is judged at the end of each later call of the upgrade.
+
+        Args:
+            store: The store's name. If there is none, it is made with the key "id". For another
+                key, make it first with `put_many(store, [], key=...)`.
+            unique: A list of unique rules, as for `Database.collection`.
+            expires: The field that tells when a row is to be deleted.
+
+        Raises:
+            UniqueError: The stored rows break a rule.
+            InvalidRowError: A stored row has a value that a unique field cannot hold.
+            ValueError: The store is replicated, or a rule cannot be followed.
+            TypeError: `unique` is no list, or a field's name is no str.
+
+        Example:
+            ```python
+            await upgrade.put_many("users", [{"id": 1, "email": "ann@example.com"}])
+            await upgrade.set_rules("users", unique=["email"])
+            ```
+        """
+        await self._runner.run(self._migration.set_rules(store, named_rules(unique, expires)))

@@ -30,6 +30,7 @@ class Write(Generic[T_co]):
         ValueError: At the call: a source owns the rows, and there is no `on_write`.
         LockTimeoutError: Through the await: the write lock was not free within the timeout.
         StorageError: Through the await: the disk or the file failed.
+        UniqueError: Through the await: it would break a unique rule of its store.
         ConflictError: Through the await: it no longer does what its handler approved.
         AlreadyCommittedError: Through the await: it is stored, and then its handler raised.
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from localsync._backends.engine import Engine
-from localsync._errors import ConnectionClosedError
+from localsync._backends.memory_rules import MemoryRules
+from localsync._errors import ConnectionClosedError, UniqueError
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._state.home import MovableHome
@@ -15,12 +16,17 @@ from localsync._writes.batch import Batch
 
 
 class MemoryBackend:
+    _rules: MemoryRules
+
     def __init__(self, name: str) -> None:
         self.engine = Engine(name, MovableHome(), self, self._commit_soon)
         self._scheduled_on: asyncio.AbstractEventLoop | None = None
         """Not a flag, as a loop may end before it has made the commit."""
 
     def add(self, state: CollectionState) -> None:
+        self._rules = MemoryRules(state)
+        self._limit = 1 if state.codec.rules.unique else None
+        """A unique rule is judged after each write."""
         with self.engine.publisher:
             state.happen("start")
             state.truncate({})
@@ -38,6 +44,9 @@ class MemoryBackend:
         if then is not None:
             with self.engine.publisher:
                 then()
+
+    async def apply_rules(self, state: CollectionState) -> None:
+        self._rules.resume()
 
     async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
         return state.rows.cache.records
@@ -57,9 +66,17 @@ class MemoryBackend:
         queue = self.engine.queue
         with suppress(ConnectionClosedError), self.engine.publisher:
             while queue.admitted:
-                queue.dispatch(self._store)
+                queue.dispatch(self._store, self._limit)
 
     def _store(self, batch: Batch) -> None:
+        try:
+            if batch.replacement is not None:
+                self._rules.admit(batch.replacement[1], replacing=True)
+            for effect in batch.effects.values():
+                self._rules.admit(effect.writes)
+        except UniqueError as error:
+            self.engine.queue.withdraw(batch.writes, error)
+            return
         if batch.replacement is not None:
             state, records = batch.replacement
             state.truncate(records, own=True)

@@ -3,23 +3,27 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from localsync._backends.engine import Engine
+from localsync._backends.memory_rules import MemoryRules
 from localsync._errors import ConnectionClosedError, NotReadyError
 from localsync._state.backend import Needs
-from localsync._state.collection import CollectionState
+from localsync._state.collection import AnyHandler, CollectionState
 from localsync._state.dispatch import this_thread
 from localsync._state.home import MovableHome
 from localsync._state.overlay import Changes
 from localsync._values.keys import Key
 from localsync._values.records import Record
+from localsync._writes.circles import handling
 
 
 class Feed:
     """What a source does to its collection. Inside a listener, that takes effect after it."""
 
-    def __init__(self, state: CollectionState) -> None:
+    def __init__(self, state: CollectionState, rules: MemoryRules) -> None:
         self._state = state
+        self._rules = rules
         self.codec = state.codec
 
     def change(self, changes: Changes) -> None:
@@ -27,10 +31,14 @@ class Feed:
             self._state.rows.receive(changes)
             self._state.make_readable()
 
+        self._state.home.check()
+        self._rules.admit(changes)
         self._in_turn(step)
 
     def replace(self, changes: Changes, *, mark_ready: bool) -> None:
         records = {key: record for key, record in changes.items() if record is not None}
+        self._state.home.check()
+        self._rules.admit(records, replacing=True)
         self._in_turn(lambda: self._state.truncate(records, mark_ready=mark_ready))
 
     def mark_ready(self) -> None:
@@ -53,15 +61,30 @@ class Feed:
 
 
 class SourceBackend:
+    _rules: MemoryRules
+
     def __init__(self, name: str, source: Callable[[Feed], Awaitable[object]]) -> None:
         self.engine = Engine(name, MovableHome(), self, commit_soon=None)
         self._source = source
 
     def add(self, state: CollectionState) -> None:
         state.rows.assume_complete()  # there is nowhere to fetch a row from
+        self._rules = MemoryRules(state)
+        if state.on_write is not None and state.codec.rules.unique:
+            state.on_write = partial(self._judge_and_ask, state, state.on_write)
+
+    async def _judge_and_ask(
+        self, state: CollectionState, handler: AnyHandler, proposal: object
+    ) -> None:
+        """No write is committed here, so one is judged before its handler can pass it on."""
+        located = handling.get()
+        assert located is not None
+        write, _ = located
+        self._rules.judge(write.prediction.touches[state].writes)
+        await handler(proposal)
 
     async def load(self, state: CollectionState) -> None:
-        feed = Feed(state)
+        feed = Feed(state, self._rules)
         try:
             await self._source(feed)
         except asyncio.CancelledError as cancellation:
@@ -93,6 +116,9 @@ class SourceBackend:
         if then is not None:
             with self.engine.publisher:
                 then()
+
+    async def apply_rules(self, state: CollectionState) -> None:
+        self._rules.sweep()
 
     async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
         return state.rows.cache.records

@@ -1,5 +1,6 @@
 """Stored rows as the commands see them: what is wrong with one, and its form in the output."""
 
+import sqlite3
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -8,10 +9,12 @@ import msgspec
 from localsync._cli.client import Client
 from localsync._cli.terminal import printable, progress
 from localsync._errors import StorageError
-from localsync._storage import repair, scan
+from localsync._storage import repair, rulebook, scan, unique
 from localsync._values.codec import Fault, decode, encode
 from localsync._values.keys import Key, KeyFields, from_column, key_of, to_column
 from localsync._values.limits import brief
+from localsync._values.records import RowCodec
+from localsync._values.rules import Fields, spell
 
 LONG = 10_000
 """The number of rows from which a job shows its progress."""
@@ -74,9 +77,12 @@ def check_file(client: Client) -> list[Problem]:
     """What is wrong with all but the rows. What cannot be read does not hide the rest."""
     problems = []
     try:
+        of_rules = client.read(rulebook.missing_parts)
         for store, part in client.read(repair.missing_parts):
             if store is None:
                 text = f"{part!r} is missing, of the triggers and tables that trim the change log"
+            elif (store, part) in of_rules:
+                text = f"{part!r} is missing, of the indexes and triggers that keep its rules"
             else:
                 text = f"the trigger {part!r} is missing, so changes may not reach other programs"
             problems.append(Problem(store, None, text, "triggers"))
@@ -104,6 +110,9 @@ def check(client: Client, report: Report) -> None:
     for name, store in client.catalog().items():
         try:
             _check_store(client, name, store.key, report)
+            for fields in store.rules.unique:
+                for problem in client.read(_breaches, RowCodec(name, store.key), fields):
+                    report.add(problem)
         except StorageError as error:
             report.add(Problem(name, None, f"cannot be read: {error.__cause__ or error}"))
 
@@ -118,6 +127,13 @@ def _check_store(client: Client, store: str, fields: KeyFields, report: Report) 
                     report.add(Problem(store, from_column(column), problem))
             report.rows += len(page)
             advance(len(page))
+
+
+def _breaches(sql: sqlite3.Connection, codec: RowCodec, fields: Fields) -> list[Problem]:
+    """A tool can make them only while it has dropped a trigger."""
+    text = f"the row breaks the unique rule on {spell(fields)}; change or delete it"
+    found = unique.breaches(sql, codec, fields, most=_MOST_LISTED)
+    return [Problem(codec.store, key, text) for key, _ in found]
 
 
 def change_text(entry: scan.Entry) -> bytes:

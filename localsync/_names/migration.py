@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 from localsync._errors import StorageError
 from localsync._names.steps import Steps, blocking
-from localsync._storage import layout, repair, tables
+from localsync._storage import layout, repair, rulebook, tables, unique
 from localsync._storage.replicated import membership, summary
 from localsync._values.drafts import Edit
 from localsync._values.editing import apply_edit
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.order import sort_key
 from localsync._values.records import Record, RowCodec, each_row, server_owns
+from localsync._values.rules import NO_RULES, Rules
 
 T = TypeVar("T")
 
@@ -54,6 +55,9 @@ class Migration:
 
     def drop_store(self, name: str) -> Steps[None]:
         return self._whole(self._drop_store(name))
+
+    def set_rules(self, store: str, rules: Rules) -> Steps[None]:
+        return self._writing(store, self._set_rules(store, rules))
 
     # For whoever began the transaction
 
@@ -105,13 +109,21 @@ class Migration:
         if codec is None:
             raise ValueError(f"there is no store {old!r} to rename; see `upgrade.stores()`")
         yield from self._run(_refuse_if_replicated, old, "renamed")
-        yield from self._run(layout.rename, old, new)
+        yield from self._run(_rename, old, new)
 
     def _drop_store(self, name: str) -> Steps[None]:
         codec = yield from self._codec(name)
         if codec is not None:
             yield from self._run(membership.leave, name)
+            yield from self._run(rulebook.set_rules, name, NO_RULES)
             yield from self._run(layout.drop, name)
+
+    def _set_rules(self, store: str, rules: Rules) -> Steps[None]:
+        codec = yield from self._codec(store)
+        if codec is not None:
+            yield from self._run(rulebook.set_rules, store, rules)
+        elif rules:
+            yield from self._run(rulebook.define, store, layout.Store("id", rules=rules))
 
     def _codec(self, store: str) -> Steps[RowCodec | None]:
         """Check a store's name, and give the store's codec if it exists."""
@@ -134,6 +146,7 @@ class Migration:
             # Inside the `try`, since a cancellation arrives after the savepoint is made.
             yield from self._run(_begin_step)
             result = yield from steps
+            yield from self._run(unique.judge)
         except BaseException:
             with suppress(RuntimeError, StorageError):  # then the whole upgrade is undone
                 yield from self._run(_undo_step)
@@ -157,6 +170,14 @@ def _edited(codec: RowCodec, records: dict[Key, Record], edit: Edit[Any]) -> dic
         if new is not record:
             changed[key] = new
     return changed
+
+
+def _rename(sql: sqlite3.Connection, old: str, new: str) -> None:
+    """The parts of a rule are named after their store."""
+    rules = layout.read_catalog(sql)[old].rules
+    rulebook.set_rules(sql, old, NO_RULES)
+    layout.rename(sql, old, new)
+    rulebook.set_rules(sql, new, rules)
 
 
 def _refuse_if_replicated(sql: sqlite3.Connection, store: str, done: str) -> None:

@@ -86,6 +86,9 @@ class Backend(Protocol):
         What is `urgent` holds up a write, and so must not wait for queries of other stores.
         """
 
+    async def apply_rules(self, state: CollectionState) -> None:
+        """A collection that is ready is awaited: make good any rule that was named since."""
+
     async def export(self, state: CollectionState) -> Mapping[Key, Record | None]:
         """The committed rows."""
 
@@ -121,3 +124,4 @@ async def preload(state: CollectionState, backend: Backend) -> None:
     state.check_open()
     if state.status.error is not None:
         raise state.status.error
+    await backend.apply_rules(state)

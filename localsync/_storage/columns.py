@@ -29,7 +29,7 @@ from localsync._query.indexes import Terms
 from localsync._query.narrowing import successor
 from localsync._query.nodes import Node
 from localsync._storage.quoting import literal
-from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT, TAG, sortable
+from localsync._values.codec import AWKWARD, MAX_INT, MIN_INT, TAG, is_plain_name, sortable
 from localsync._values.decimals import ComparableDecimal
 from localsync._values.equality import is_nan
 from localsync._values.keys import KeyFields
@@ -50,8 +50,6 @@ _DIGEST_SIZE = 6
 # The letter that starts a blob -> the path from a tagged value to its sortable text.
 _TAGGED = {"a": '"$ls.date"', "b": '"$ls.datetime"[0]', "c": '"$ls.instant"[0]', "d": '"$ls.uuid"'}
 
-# Versions of SQLite disagree about names that JSON escapes, or may.
-_ODD_NAME = re.compile(r'["\\/\x00-\x1f\x7f\ud800-\udfff]')
 _MOST_INT_STEPS = 3  # each doubles the number of paths to try
 
 
@@ -133,8 +131,7 @@ def _can_follow(steps: Steps) -> bool:
         return False
     if sqlite3.sqlite_version_info < (3, 31) and any(number < 0 for number in numbers):
         return False  # it cannot count from the end
-    names = [step for step in steps if isinstance(step, str)]
-    return not any(not name or name.startswith(TAG) or _ODD_NAME.search(name) for name in names)
+    return all(is_plain_name(step) for step in steps if isinstance(step, str))
 
 
 def _read(function: str, paths: list[str], suffix: str = "") -> str:

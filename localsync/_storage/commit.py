@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from localsync._storage import layout, logbook, tables
+from localsync._errors import UniqueError
+from localsync._storage import layout, logbook, rulebook, tables, unique
 from localsync._storage.history import origin_of
 from localsync._storage.importing import Import, store_import
 from localsync._storage.log import head
@@ -25,7 +26,9 @@ class StoreCommit(msgspec.Struct, frozen=True):
     writes: Mapping[Key, Record | None]
     replacement: Mapping[Key, Record] | None
     definition: layout.Store | None
-    """Given if the store, or an index of it, may not exist yet."""
+    """Given if the store, or an index or a rule of it, may not exist yet."""
+    each_write: Sequence[Mapping[Key, Record | None]] | None = None
+    """What `writes` adds up, if the store has a unique rule: that must hold after each one."""
 
 
 class Commit(msgspec.Struct, frozen=True):
@@ -59,7 +62,7 @@ class Stored(msgspec.Struct, frozen=True):
 class Contradiction(Exception):
     """The file's stores contradict the batch. It carries the error for the writes' callers."""
 
-    def __init__(self, error: ValueError) -> None:
+    def __init__(self, error: Exception) -> None:
         self.error = error
 
 
@@ -78,7 +81,8 @@ def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) 
         outbox = Outbox(sql, author, news.summary)
     try:
         tickets = _write(sql, commit, news, outbox)
-    except ValueError as error:
+        unique.judge(sql)
+    except (ValueError, UniqueError) as error:
         raise Contradiction(error) from None
     end = head(sql, origin_of(news.head))
     if outbox is None:
@@ -92,6 +96,9 @@ def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) 
 def is_stale(news: News, name: str, store: StoreCommit) -> bool:
     if store.definition is not None and news.catalog is not None:
         return True  # someone else may have just made the store, with another key
+    listed = None if news.catalog is None else news.catalog.get(name)
+    if listed is not None and listed.rules.unique and store.each_write is None:
+        return True  # it has just gained a rule, which the batch's sum could hide a breach of
     if news.summary is not None and name in news.summary.merges:
         known = news.request.summary
         if known is None or name not in known.merges:
@@ -113,15 +120,27 @@ def _write(
     """Raises `ValueError` if the file's stores contradict the batch."""
     for name, store in commit.stores.items():
         if store.definition is not None:
-            layout.define(sql, name, store.definition)
+            rulebook.define(sql, name, store.definition)
             news.catalog = layout.read_catalog(sql)
         if store.replacement is not None:
             if outbox is not None:
                 outbox.check_replaceable(name)
             tables.replace(sql, name, store.replacement)
-        if store.writes:
+        if store.each_write is not None:
+            _write_each(sql, name, store.each_write)
+        elif store.writes:
             tables.write(sql, name, store.writes)
     if commit.imported is not None:
         layout.define(sql, commit.imported.store, layout.Store(commit.imported.key))
         store_import(sql, commit.imported, outbox)
     return () if outbox is None else outbox.queue(commit.journals)
+
+
+def _write_each(
+    sql: sqlite3.Connection, store: str, writes: Sequence[Mapping[Key, Record | None]]
+) -> None:
+    """While no trigger refuses a row, the rules hold after each write. Otherwise only a write that
+    is alone can be judged by the end of the commit."""
+    tables.write(sql, store, *writes)
+    if len(writes) > 1 and unique.is_put_off(sql):
+        raise ValueError("writes that share a commit must be tried apart")

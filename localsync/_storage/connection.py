@@ -31,6 +31,8 @@ class Connection(sqlite3.Connection):
         with shield.opening():
             super().__init__(*args, **options)
         self._shield = shield.Shield()
+        self.may_be_unjudged = False
+        """Saves `unique.py` a statement in each commit."""
 
     def raise_shield(self, database: Path, shared_memory: Path) -> None:
         """For one in WAL mode that stays open while the program's own code runs."""

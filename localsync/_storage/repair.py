@@ -5,7 +5,7 @@ Each function that mends works inside the caller's write transaction, and change
 
 import sqlite3
 
-from localsync._storage import logbook, trimming
+from localsync._storage import logbook, rulebook, trimming
 from localsync._storage.history import own_schema_change
 from localsync._storage.logbook import Logged
 from localsync._storage.quoting import quote
@@ -20,7 +20,7 @@ def missing_parts(sql: sqlite3.Connection) -> list[tuple[str | None, str]]:
     for store in _unlogged_stores(sql):
         wanted = [(store, trigger) for trigger in logbook.trigger_names(store)]
         missing += [part for part in wanted if part not in present]
-    return missing + _missing_guards(sql)
+    return [*missing, *_missing_guards(sql), *rulebook.missing_parts(sql)]
 
 
 def add_missing_parts(sql: sqlite3.Connection) -> list[str]:
@@ -42,7 +42,8 @@ def add_missing_parts(sql: sqlite3.Connection) -> list[str]:
         for store in unguarded:
             parts.add_guards(sql, store)
             summary.ask_for_load(sql)  # for whatever went past the outbox
-    return sorted({*unlogged, *unguarded})
+        unruled = rulebook.add_missing_parts(sql)
+    return sorted({*unlogged, *unguarded, *unruled})
 
 
 def is_stale_index(error: BaseException) -> bool:

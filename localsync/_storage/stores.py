@@ -12,6 +12,10 @@ from localsync._storage.history import own_schema_change
 from localsync._storage.logbook import Logged
 from localsync._storage.quoting import quote
 from localsync._values.keys import KeyFields
+from localsync._values.rules import NO_RULES, Rules
+
+RULES = "_localsync_rules"
+"""The table of the stores' rules, which a file gains with its first."""
 
 _NOT_TEXT_TO_SQLITE = re.compile(r"[\x00\ud800-\udfff]")
 
@@ -24,6 +28,7 @@ class Store:
     indexes: Mapping[str, str] = field(default_factory=dict)
     is_logged: bool = True
     """False if a tool has dropped one of the triggers that log its changes."""
+    rules: Rules = NO_RULES
 
 
 Catalog = dict[str, Store]
@@ -71,12 +76,15 @@ def read_catalog(sql: sqlite3.Connection) -> Catalog:
             indexes.setdefault(table, {})[name] = text
 
     catalog = {}
+    rules = _read_rules(sql) if RULES in tables else {}
     listed = sql.execute("SELECT name, key FROM _localsync_stores ORDER BY name").fetchall()
     for name, key in listed:
         has_triggers = all((name, trigger) in triggers for trigger in logbook.trigger_names(name))
         # A store whose table is gone has no changes to miss, and every read of it fails.
         is_logged = has_triggers or name not in tables
-        catalog[name] = Store(_key_fields(key), indexes.get(name, {}), is_logged)
+        catalog[name] = Store(
+            _key_fields(key), indexes.get(name, {}), is_logged, rules.get(name, NO_RULES)
+        )
     return catalog
 
 
@@ -149,6 +157,14 @@ def _register(sql: sqlite3.Connection, name: str, key: KeyFields) -> None:
     fields = msgspec.json.encode(key).decode()
     sql.execute("INSERT INTO _localsync_stores VALUES (?, ?)", [name, fields])
     logbook.note(sql, Logged.DEFINE, name)
+
+
+def _read_rules(sql: sqlite3.Connection) -> dict[str, Rules]:
+    listed = sql.execute(f"SELECT store, CAST(rules AS BLOB) FROM {RULES}").fetchall()
+    try:
+        return {store: msgspec.json.decode(text or b"", type=Rules) for store, text in listed}
+    except msgspec.DecodeError as error:
+        raise damage("the rules of its stores cannot be read") from error
 
 
 def _key_fields(text: str) -> KeyFields:

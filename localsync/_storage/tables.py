@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
+from localsync._storage import unique
 from localsync._storage.logbook import Logged, note
 from localsync._storage.quoting import quote
 from localsync._storage.stores import count, exists
@@ -81,17 +82,26 @@ def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[
     return found
 
 
-def write(sql: sqlite3.Connection, store: str, changes: Mapping[Key, Record | None]) -> None:
-    """Add or overwrite each row, and delete each key that has None."""
-    deleted = []
+def write(sql: sqlite3.Connection, store: str, *writes: Mapping[Key, Record | None]) -> None:
+    """For each write in turn: delete each key that has None, and add or overwrite each row."""
     puts: list[int | str | bytes] = []  # a key, its value, the next key, and so on
-    for key, record in changes.items():
-        if record is None:
-            deleted.append(to_column(key))
-        else:
-            puts += key if type(key) is int else to_column(key), record.text
-    for chunk in chunks(deleted):
-        sql.execute(f"DELETE FROM {quote(store)} WHERE key IN ({marks(chunk)})", chunk)
+    for changes in writes:
+        earlier = len(puts)
+        deleted = []
+        for key, record in changes.items():
+            if record is None:
+                deleted.append(to_column(key))
+            else:
+                puts += key if type(key) is int else to_column(key), record.text
+        if deleted:
+            _put_all(sql, store, puts[:earlier])
+            del puts[:earlier]
+            for chunk in chunks(deleted):
+                sql.execute(f"DELETE FROM {quote(store)} WHERE key IN ({marks(chunk)})", chunk)
+    _put_all(sql, store, puts)
+
+
+def _put_all(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
     for start in range(0, len(puts), 2 * _CHUNK):
         _put(sql, store, puts[start : start + 2 * _CHUNK])
 
@@ -106,11 +116,17 @@ def _put(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
         return
     values = ", ".join(["(?, CAST(? AS TEXT))"] * rows)
     # Without the alias, `excluded.value` is the old value in a store named "excluded".
-    sql.execute(
+    upsert = (
         f"INSERT INTO {quote(store)} AS _stored (key, value) VALUES {values} "
-        "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-        puts,
+        "ON CONFLICT (key) DO UPDATE SET value = excluded.value"
     )
+    try:
+        sql.execute(upsert, puts)
+    except sqlite3.IntegrityError as error:
+        if not unique.is_refusal(error):
+            raise
+        unique.put_off_judging(sql)  # the rest of the write may yet mend it
+        sql.execute(upsert, puts)
 
 
 def replace(sql: sqlite3.Connection, store: str, new: Mapping[Key, Record]) -> None:

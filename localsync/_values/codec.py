@@ -37,6 +37,8 @@ AWKWARD = re.compile("[\0\ud800-\udfff]")  # what SQLite's text cannot hold
 CONTAINERS = (dict, list, tuple, set, frozenset)
 SCALARS = (str, int, float, bytes, bytearray, date, time, timedelta, Decimal, UUID)
 
+# Versions of SQLite disagree about names that JSON escapes, or may.
+_ODD_NAME = re.compile(r'["\\/\x00-\x1f\x7f\ud800-\udfff]')
 _TAG_BYTES = b'"' + TAG.encode()
 DOLLAR, _BACKSLASH = b"$\\"  # looking for one byte is several times as quick as for a few
 _MICROSECOND = timedelta(microseconds=1)
@@ -77,6 +79,11 @@ def encode(value: Any) -> bytes:
     if len(text) > MAX_BYTES:
         raise Fault(TOO_BIG)
     return text
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a field's name is stored so that every version of SQLite can follow a path to it."""
+    return bool(name) and not name.startswith(TAG) and not _ODD_NAME.search(name)
 
 
 def is_storable(value: object) -> bool:

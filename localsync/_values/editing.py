@@ -21,6 +21,7 @@ from localsync._values.missing import MISSING
 from localsync._values.plain import Plain, storable
 from localsync._values.records import Damaged, Record, Row, RowCodec
 from localsync._values.roundtrip import Copy, copy_of, expectation, round_trip
+from localsync._values.rules import check_unique_values
 from localsync._values.schemas import Schema
 from localsync._values.sparing import changed_by_edit, spared
 from localsync._values.unknown import keep_unknown
@@ -68,6 +69,8 @@ def apply_edit(codec: RowCodec, key: Key, record: Record, edit: Edit[Any]) -> Re
             returned, new = _apply_untyped(codec, key, record, draft, edit)
         else:
             returned, new = _apply_typed(codec, codec.schema, key, record, draft, edit)
+        if new is not None and codec.rules.unique:
+            check_unique_values(codec.rules, new.text)
     except Fault as fault:
         raise codec.error(key, fault) from fault.__cause__
     if new is None:

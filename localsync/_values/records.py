@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from localsync._errors import InvalidRowError
+from localsync._errors import InvalidRowError, UniqueError
 from localsync._values.codec import (
     DOLLAR,
     Fault,
@@ -24,6 +24,7 @@ from localsync._values.limits import brief, fault_at, may_exceed_limits
 from localsync._values.missing import MISSING
 from localsync._values.plain import Plain, plain, storable
 from localsync._values.roundtrip import copy_of, expectation, round_trip
+from localsync._values.rules import NO_RULES, check_unique_values, spell
 from localsync._values.schemas import Schema
 from localsync._values.shapes import Trait
 from localsync._values.textual import HIDDEN
@@ -62,12 +63,11 @@ def each_row(rows: Iterable[object]) -> Iterable[object]:
     return rows
 
 
-def server_owns(store: str, done: str) -> ValueError:
+def server_owns(
+    store: str, done: str, advice: str = "put or delete its rows, or make the change on the server"
+) -> ValueError:
     """The refusal of what would change a replicated store past its outbox."""
-    return ValueError(
-        f"store {store!r} is replicated, so it cannot be {done}; "
-        "put or delete its rows, or make the change on the server"
-    )
+    return ValueError(f"store {store!r} is replicated, so it cannot be {done}; {advice}")
 
 
 class Fields(dict[str, Any]):
@@ -119,6 +119,8 @@ class RowCodec:
         self.schema = None if schema is None else Schema(schema)
         self.is_replicated = False
         """As of the connection's cursor. A write that ran before it was set runs again."""
+        self.rules = NO_RULES
+        """As far as they are known, to refuse a value at the call. Storage has the last word."""
 
     @property
     def has_textual_fields(self) -> bool:
@@ -138,12 +140,14 @@ class RowCodec:
         """Validate a user's row, and give its key and its record."""
         try:
             if self.schema is not None:
-                return self._encode_typed(self.schema, row)
-            text = encode_ordinary(row)
-            if text is not None:
-                return key_of(row, self.key), Record(text)
-            fields = self.as_fields(row)
-            return key_of(fields, self.key), Record(encode(fields))
+                key, text = self._encode_typed(self.schema, row)
+            elif ordinary := encode_ordinary(row):
+                key, text = key_of(row, self.key), ordinary
+            else:
+                key, text = key_of(self.as_fields(row), self.key), encode(row)
+            if self.rules.unique:
+                check_unique_values(self.rules, text)
+            return key, Record(text)
         except Exception as error:
             fault = fault_at(error)
             raise self.error(self._guess_key(row), fault) from fault.__cause__
@@ -227,6 +231,13 @@ class RowCodec:
         reported = _key_to_report(key)
         return InvalidRowError(message, store=self.store, key=reported, field=field)
 
+    def clash(self, key: Key, fields: tuple[str, ...], other: Key) -> UniqueError:
+        """The values are left out, as they may be secret."""
+        return UniqueError(
+            f"{self.describe(key)} has the same {spell(fields)} as the row with the key "
+            f"{self.spell_key(other)}, which a unique rule forbids; change one of the two"
+        )
+
     # The steps of encoding. They raise a `Fault`, which the caller passes to `error`.
 
     def as_fields(self, row: object) -> dict[str, Any]:
@@ -238,14 +249,14 @@ class RowCodec:
                 raise Fault("has a name that is not a str", name)
         return row
 
-    def _encode_typed(self, schema: Schema, row: object) -> tuple[Key, Record]:
+    def _encode_typed(self, schema: Schema, row: object) -> tuple[Key, bytes]:
         by_name = not isinstance(row, dict)
         if not by_name or not schema.made(row):
             self.as_fields(row)
         copy = copy_of(schema, row, to_store=False, is_input=True)
         check = expectation(schema, row, copy)
         fields, text = round_trip(schema, copy.fields, check, by_name=by_name)
-        return key_of(fields, self.key), Record(text)
+        return key_of(fields, self.key), text
 
     def _typed_fields(self, schema: Schema, key: Key, record: Record, row: object) -> Row:
         """What queries see of an instance of the schema.

@@ -29,6 +29,10 @@ class Effect:
     wanted_count: bool = False
 
     @property
+    def each_write(self) -> list[Mapping[Key, Record | None]]:
+        return [layer.writes for layer in self.layers if layer.writes]
+
+    @property
     def growth(self) -> int:
         """The rows that it adds, less those that it removes."""
         reads = self.reads

@@ -37,8 +37,7 @@ NO_STEPS = {
     # They open or close a connection or a collection, or only answer a caller.
     catalog.KnownStores.__init__,
     catalog.KnownStores.add,
-    catalog.KnownStores.declare_indexes,
-    catalog.KnownStores.declared,
+    catalog.KnownStores.rules,
     committer.Committer.__init__,
     position.Position.__init__,
     position.Position.until_moved_from,
@@ -77,6 +76,9 @@ NO_STEPS = {
     handles.Handles.carry_out,
     handles.Handles._carry_out,
     transaction.WriteTransaction.carry_out,
+    # They serve unique rules, which no story has.
+    commit._write_each,
+    batch.Effect.each_write,
     # They stand in for a schema, which no story has.
     finding._Unvalidated.__init__,
     finding._Unvalidated.data,

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 from localsync._backends.engine import Engine
 from localsync._backends.sqlite.catalog import KnownStores
 from localsync._backends.sqlite.committer import Committer
+from localsync._backends.sqlite.expirer import Expirer
 from localsync._backends.sqlite.follower import Follower
 from localsync._backends.sqlite.handles import Handles, Reruns
 from localsync._backends.sqlite.position import Position
@@ -16,7 +17,7 @@ from localsync._backends.sqlite.readers import Lane, StoreLane
 from localsync._backends.sqlite.reads import Reads
 from localsync._backends.sqlite.replicated import KnownReplication
 from localsync._backends.sqlite.snapshot import SqliteSnapshot
-from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError
+from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError, UniqueError
 from localsync._log import log
 from localsync._query.indexes import Terms
 from localsync._state.backend import Needs
@@ -28,6 +29,7 @@ from localsync._storage.importing import Import
 from localsync._storage.layout import Catalog, check_key
 from localsync._values.keys import Key
 from localsync._values.records import Record
+from localsync._values.rules import Rules
 
 T = TypeVar("T")
 Snapshot: TypeAlias = Callable[..., Awaitable[Any]]
@@ -42,12 +44,15 @@ class SqliteBackend:
         self.handles = handles
         home = Home(asyncio.get_running_loop(), handles.forks)
         self.engine = Engine(handles.paths.name, home, self, self._commit_soon)
-        self.stores = KnownStores(handles.catalog)
+        self.stores = KnownStores(handles.catalog, on_change=self._stores_changed)
         collections = self.engine.collections
         self.replication = KnownReplication(handles.summary, collections)
         self._position = Position(handles.head, collections, self.stores, self.replication)
         self.reads = Reads(handles, self.engine, self._position)
         self._committer = Committer(handles, self.engine, self._position, self.stores, self.reads)
+        self._expirer = Expirer(
+            self.engine, self.stores, self.reads, self.carry_out, self.accompany
+        )
         self._companions: set[asyncio.Task[None]] = set()
 
         life = self._live()
@@ -57,10 +62,13 @@ class SqliteBackend:
         _lives.add(task)
         task.add_done_callback(_lives.discard)
 
-    def declare_indexes(self, state: CollectionState, indexes: Iterable[Terms]) -> None:
+    def declare(self, state: CollectionState, indexes: Iterable[Terms], rules: Rules) -> None:
         """Indexes are in memory for an eager collection, and in SQLite for an on-demand one."""
+        declaration = self.stores.declarations[state.name]
+        declaration.add_rules(rules)
+        declaration.learn_rules(self.stores.catalog.get(state.name))
         if state.on_demand:
-            self.stores.declare_indexes(state.name, indexes)
+            declaration.add_indexes(indexes)
         else:
             for terms in indexes:
                 state.declare_index(terms)
@@ -91,11 +99,27 @@ class SqliteBackend:
         return state.rows.cache.records
 
     async def define(self, state: CollectionState) -> None:
-        if self.stores.missing_definition(state) is not None:
-            await self.engine.writer.visit(state)
+        declaration = self.stores.declarations[state.name]
+        wanted = declaration.wanted
+        try:
+            if self.stores.missing_definition(state) is not None:
+                await self.engine.writer.visit(state)
+                if not declaration.wanted.rules.covers(wanted.rules):
+                    raise declaration.refusal  # another task met it first
+        except (UniqueError, ValueError) as refusal:
+            declaration.note_refused(refusal)
+            declaration.learn_rules(self.stores.catalog.get(state.name))
+            raise
+        declaration.note_accepted(wanted.rules)
+
+    async def apply_rules(self, state: CollectionState) -> None:
+        declaration = self.stores.declarations[state.name]
+        if declaration.has_new_rules:
+            await self.define(state)
+            await self._expirer.sweep(state)
 
     def indexes_of(self, state: CollectionState) -> list[Terms]:
-        return self.stores.declared(state.name)
+        return self.stores.declarations[state.name].indexes
 
     def is_whole(self, state: CollectionState) -> bool:
         return state.name not in self.stores.unlogged and not self.stores.missing_definition(state)
@@ -109,6 +133,9 @@ class SqliteBackend:
     def _commit_soon(self) -> None:
         self._committer.wake()
 
+    def _stores_changed(self) -> None:
+        self._expirer.wake()
+
     async def _load(self, state: CollectionState) -> None:
         stored = self.stores.catalog.get(state.name)
         if stored is not None:
@@ -117,6 +144,8 @@ class SqliteBackend:
             self.engine.check_open()
             await state.status_published()
         await self.define(state)
+        self._expirer.wake()
+        await self._expirer.sweep(state)
         if state.on_demand:
             with self.engine.publisher:
                 state.happen("ready")

@@ -59,8 +59,9 @@ class Committer:
         self._flight: _Flight | None = None
         self._deadline: float | None = None
         """For the reruns under the write lock, once a batch has come back stale."""
-        self._alone = 0
-        """How many writes are to be tried one by one, after a commit that they shared failed."""
+        self._limit: int | None = None
+        """After a shared commit has failed, its writes are tried in halves, until the one at fault
+        is alone. Each success doubles this again."""
         self._halted_by: Exception | None = None
         self.idle = asyncio.Event()
         self.idle.set()
@@ -102,8 +103,7 @@ class Committer:
             self.idle.set()
             return
         self._deadline = None
-        limit = 1 if self._alone else None
-        self._queue.dispatch(self._send, limit, time.monotonic() + RERUN_SECONDS)
+        self._queue.dispatch(self._send, self._limit, time.monotonic() + RERUN_SECONDS)
 
     def _send(self, batch: Batch, *, again: bool = False) -> None:
         flight = _Flight(batch, batch.needs(), Reruns())
@@ -122,6 +122,7 @@ class Committer:
                 writes=effect.writes,
                 replacement=records if state is replaced else None,
                 definition=self._stores.missing_definition(state),
+                each_write=effect.each_write if state.codec.rules.unique else None,
             )
             for state, effect in batch.effects.items()
         }
@@ -175,7 +176,7 @@ class Committer:
         writes = flight.batch.writes
         concerns_them_all = isinstance(error, LockTimeoutError | ConnectionClosedError)
         if len(writes) > 1 and not concerns_them_all:
-            self._alone = len(writes)
+            self._limit = len(writes) // 2
             self._queue.take_back(flight.batch)
             self._send_soon()
             return
@@ -236,12 +237,14 @@ class Committer:
         self._flight = None
         if stored.fault is not None:
             raise stored.fault
+        if self._limit is not None:
+            self._limit = 2 * self._limit if self._limit < len(self._queue.admitted) else None
         self._go_on()
 
     def _go_on(self) -> None:
         """Callers resume first, so that the writes that they make next share one commit."""
-        self._alone = max(0, self._alone - 1)
         if self._queue.admitted:
             self._send_soon()
         else:
+            self._limit = None
             self.idle.set()

@@ -23,7 +23,10 @@ class KnownReplication:
                 self.mark(state)
             self.listeners.post(summary)
 
+    def includes(self, store: str) -> bool:
+        return self.summary is not None and store in self.summary.merges
+
     def mark(self, state: CollectionState) -> None:
         """Tell a collection whether its store is replicated."""
-        state.codec.is_replicated = self.summary is not None and state.name in self.summary.merges
+        state.codec.is_replicated = self.includes(state.name)
         state.replication = self.summary if state.codec.is_replicated else None

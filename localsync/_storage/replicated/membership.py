@@ -44,7 +44,10 @@ def join(sql: sqlite3.Connection, asked: Membership) -> summary.Summary:
         summary.change(sql, identity=identity, merges=encode(merges))
 
     added = [store for store in asked.stores if store not in before.merges]
+    catalog = layout.read_catalog(sql)
     for store in added:
+        if catalog[store].rules:
+            raise has_rules(store)
         with own_schema_change(sql):
             parts.add_guards(sql, store)
         logbook.note(sql, Logged.DEFINE, store)
@@ -52,6 +55,13 @@ def join(sql: sqlite3.Connection, asked: Membership) -> summary.Summary:
         summary.change(sql, first_load=summary.ask_for_load(sql).load)
         _queue_rows(sql, added, Author(current_origin(sql), asked.version))
     return summary.read(sql)
+
+
+def has_rules(store: str) -> ValueError:
+    return ValueError(
+        f"store {store!r} has unique= or expires=, so it cannot be replicated: such rules are the "
+        "server's to keep; leave them out, or remove them in an upgrade with `upgrade.set_rules`"
+    )
 
 
 def check_identity(now: summary.Summary, identity: bytes | None) -> None:
