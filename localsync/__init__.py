@@ -1,15 +1,9 @@
-"""Durable, live collections that asyncio processes share on one machine."""
+"""Durable, live collections that processes share, and offline machines keep in step."""
 
-from localsync._api.admin import delete_database, list_databases, restore_database
-from localsync._api.collection import Collection
-from localsync._api.database import Database
-from localsync._api.index import Index
-from localsync._api.live import Live
-from localsync._api.memory import Sync, memory_collection
-from localsync._api.opening import connect
-from localsync._api.query import Query
-from localsync._api.upgrade import Upgrade
-from localsync._api.write import Write
+import sys
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from localsync._errors import (
     AlreadyCommittedError,
     ConflictError,
@@ -32,12 +26,29 @@ from localsync._errors import (
 from localsync._names.blockers import Blockers
 from localsync._names.info import DatabaseInfo
 from localsync._query.expressions import Expr, F, count
-from localsync._query.sources import Plan
-from localsync._state.changes import Change
+from localsync._query.plans import Plan
 from localsync._values.drafts import track_changes
 from localsync._values.equality import deep_equals
 from localsync._values.missing import MISSING
-from localsync._writes.proposal import Proposal
+
+if _TYPE_CHECKING:
+    from localsync._api.exports import (
+        Change,
+        Collection,
+        Database,
+        Index,
+        Live,
+        Proposal,
+        Query,
+        Sync,
+        Upgrade,
+        Write,
+        connect,
+        delete_database,
+        list_databases,
+        memory_collection,
+        restore_database,
+    )
 
 __version__ = "0.2.0"
 
@@ -85,7 +96,33 @@ __all__ = [
     "track_changes",
 ]
 
-# Reprs and tracebacks show the name that users import, and not the private module's.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+
+def _export(names: dict[str, object]) -> None:
+    """Reprs and tracebacks show the name that users import, and not the private module's."""
+    for name in names.keys() & __all__:
+        member = globals()[name] = names[name]
+        if isinstance(member, type):
+            member.__module__ = __name__
+
+
+def _export_asyncio_client() -> None:
+    _export(vars(_import_module("localsync._api.exports")))
+
+
+if not _TYPE_CHECKING:  # or a checker would take any misspelt name for an export
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        _export_asyncio_client()
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+_export(globals().copy())
+# A blocking script would spend most of its time importing the asyncio client. A program that has
+# imported asyncio gets it now, since to import it at first use would block the event loop.
+if "asyncio" in sys.modules:
+    _export_asyncio_client()

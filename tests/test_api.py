@@ -16,7 +16,7 @@ import localsync.http
 import localsync.replication
 from localsync import Database, F, Index, Live, Proposal, Query, Upgrade
 from localsync._api.memory import SourceBatch
-from localsync._api.query import Grouping
+from localsync._operations.queries.steps import Grouping
 
 OWNERS = {"db": Database, "collection": localsync.Collection, "query": Query, "live": Live}
 OWNERS |= {"index": Index, "sync": localsync.Sync, "batch": SourceBatch}

@@ -7,7 +7,7 @@ from localsync._backends.sqlite import admin
 from localsync._names.blockers import Blockers
 from localsync._names.deleting import delete_request
 from localsync._names.info import DatabaseInfo
-from localsync._names.name_lock import check_timeout
+from localsync._names.name_lock import check_waiting
 from localsync._names.paths import Directory, locate, resolve_directory, resolve_file
 from localsync._names.restoring import restore_request
 
@@ -55,7 +55,7 @@ async def delete_database(
         ```
     """
     paths = locate(name, directory)
-    _check_waiting(timeout, on_blocked)
+    check_waiting(timeout, on_blocked)
     return await admin.carry_out(delete_request(paths, timeout, on_blocked))
 
 
@@ -103,7 +103,7 @@ async def restore_database(
     """
     paths = locate(name, directory)
     backup = resolve_file(path)
-    _check_waiting(timeout, on_blocked)
+    check_waiting(timeout, on_blocked)
     await admin.carry_out(restore_request(paths, backup, timeout, on_blocked))
 
 
@@ -125,9 +125,3 @@ async def list_databases(*, directory: Directory = None) -> list[DatabaseInfo]:
         WrongContextError: One of the databases was open when this process was forked.
     """
     return await admin.list_folder(resolve_directory(directory))
-
-
-def _check_waiting(timeout: object, on_blocked: object) -> None:
-    check_timeout(timeout)
-    if on_blocked is not None and not callable(on_blocked):
-        raise TypeError(f"on_blocked must be a function of one argument, not {on_blocked!r}")

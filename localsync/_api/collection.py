@@ -34,8 +34,7 @@ from localsync._state.changes import Change
 from localsync._state.collection import CollectionState, reading
 from localsync._state.status import Status
 from localsync._values.drafts import Edit, check_sync
-from localsync._values.keys import Key, check_key_length
-from localsync._values.limits import Fault
+from localsync._values.keys import Key
 from localsync._writes.reading import lookup, scan
 
 T = TypeVar("T")
@@ -482,16 +481,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         return Write(self._writer, self._writer.replace(self._state, records))
 
     def _key_to_write(self, given: object) -> Key:
-        """One that is too long is refused, unless another tool has stored a row under it."""
-        key = self._codec.check_key(given)
-        if type(key) is int:
-            return key
-        try:
-            check_key_length(key, self._codec.key)
-        except Fault as fault:
-            if key not in self._state.rows.view.records:
-                raise self._codec.error(key, fault) from None
-        return key
+        return operations.key_to_write(self._codec, given, self._state.rows.view.records)
 
     def _write(self, operation: Operation, key: Key = None) -> Write[Any]:
         return Write(self._writer, self._writer.write(self._state, operation, key))

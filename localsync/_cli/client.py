@@ -25,7 +25,7 @@ from localsync._backends.sqlite.opening import open_database
 from localsync._errors import LocalSyncError, LockTimeoutError
 from localsync._names.info import DatabaseInfo
 from localsync._names.leases import connected_pids, has_leader
-from localsync._names.opening import OpenOptions
+from localsync._names.options import OpenOptions
 from localsync._names.paths import locate
 from localsync._storage import scan
 from localsync._storage.importing import Import

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from localsync._query.head import Head
-from localsync._query.sources import Plan
+from localsync._query.plans import Plan
 from localsync._state.collection import CollectionState
 from localsync._state.searching import SearchableBackend
 from localsync._values.keys import Key

@@ -4,16 +4,16 @@ import asyncio
 from collections import defaultdict
 from typing import Literal, Protocol
 
-from localsync._live.origins import Origin
-from localsync._live.paging import absorb_page
-from localsync._live.plans import combined
+from localsync._live.origins import Origin, weigh
 from localsync._live.sources import OpenSources
-from localsync._live.weighing import Weighing
+from localsync._operations.queries.paging import absorb_page
+from localsync._operations.queries.weighing import Weighing
 from localsync._query.evaluation import Evaluation, RowDelta
 from localsync._query.operators import Item
 from localsync._query.pace import Pace
 from localsync._query.pipeline import Pipeline
-from localsync._query.sources import Plan, TableSource
+from localsync._query.plans import Plan, combined
+from localsync._query.sources import TableSource
 from localsync._state.backend import preload
 from localsync._state.collection import reading
 from localsync._values.bulk import collector_paused
@@ -82,7 +82,7 @@ class RunningQuery:
             await preload(origin.state, origin.backend)
         if len(self.states) > 1:
             await self._until_indexed()  # by which the sides of a join are weighed
-            await self._weighing.count(self._pipeline.flow)
+            await weigh(self._weighing, self._pipeline.flow)
         # Slices and sides are read one after another, and must then show one moment. Only a lone
         # store has a snapshot to give it that.
         is_one_store = len(self.states) == 1 and self.states[0].on_demand

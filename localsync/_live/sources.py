@@ -5,12 +5,12 @@ from functools import partial
 
 from localsync._live.counts import StoreCount
 from localsync._live.origins import Origin
-from localsync._live.plans import combined
 from localsync._live.subsets import Consumer, Subset
 from localsync._query.assembly import Pull
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
-from localsync._query.sources import Plan, TableCount, TableSource
+from localsync._query.plans import Plan, combined
+from localsync._query.sources import TableCount, TableSource
 from localsync._writes.reading import count_rows, provide
 
 

@@ -11,13 +11,12 @@ from dataclasses import replace
 from typing import Protocol
 
 from localsync._errors import ConnectionClosedError
-from localsync._live.paging import Paging, cut_if_long, next_to_look_up
-from localsync._live.plans import combined
+from localsync._operations.queries.paging import Paging, cut_if_long, next_to_look_up
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
 from localsync._query.pace import in_slices
+from localsync._query.plans import Plan, combined
 from localsync._query.prefix import Prefix
-from localsync._query.sources import Plan
 from localsync._state.collection import CollectionState
 from localsync._state.searching import SearchableBackend
 from localsync._values.keys import Key
@@ -222,7 +221,7 @@ class Subset:
                 selection.keep_tally()
             paging = Paging(selection, self.prefix, want)
             while not selection.done:
-                page = await paging.read()
+                page = paging.note(await selection.read(paging.size))
                 # Once one that does not follow has its moment, later changes mean nothing to it.
                 if rows.cache.resets != self._resets and (self._follows or newer is None):
                     return False

@@ -41,6 +41,12 @@ def check_timeout(timeout: object) -> None:
         raise ValueError(f"timeout must be zero or more seconds, not {timeout!r}")
 
 
+def check_waiting(timeout: object, on_blocked: object) -> None:
+    check_timeout(timeout)
+    if on_blocked is not None and not callable(on_blocked):
+        raise TypeError(f"on_blocked must be a function of one argument, not {on_blocked!r}")
+
+
 class NameLock:
     """One request's hold on a name, and its patience: all its waits count towards one timeout.
 
@@ -120,6 +126,12 @@ class NameLock:
         return LockTimeoutError(
             f"waited {self.timeout:g} s for {blockers}, to {self.verb} {self.paths.name!r}; "
             f"{state}; end what holds it, or allow a longer timeout"
+        )
+
+    def called_from_itself(self) -> RuntimeError:
+        return RuntimeError(
+            f"on_upgrade and on_blocked cannot {self.verb} {self.paths.name!r}: "
+            "that would wait for the request that called them; do it afterwards"
         )
 
     def _take_ticket(self) -> Blockers | None:

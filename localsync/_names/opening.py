@@ -4,31 +4,20 @@ import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from localsync._errors import DatabaseNotFoundError, VersionError
 from localsync._names.making import make_file
 from localsync._names.migration import Migration
 from localsync._names.name_lock import NameLock, Request
+from localsync._names.options import OpenOptions
 from localsync._names.paths import DatabasePaths
 from localsync._names.steps import Callback, Steps, blocking
 from localsync._storage import files, layout
 from localsync._storage.connection import Connection
 
-Durability: TypeAlias = Literal["full", "normal"]
 Migrate: TypeAlias = Callable[[Migration], object]
 """Runs the program's `on_upgrade`, and ends only when no step of the migration is under way."""
-
-
-@dataclass(frozen=True)
-class OpenOptions:
-    """The arguments of `connect`, once checked."""
-
-    paths: DatabasePaths
-    version: int | None
-    create: bool
-    durability: Durability
-    timeout: float | None
 
 
 class Writer(Protocol):

@@ -5,21 +5,34 @@ another process then makes the store with other key fields, the codec is given t
 operation that was made earlier works its keys out again.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from localsync._errors import DuplicateKeyError, KeyNotFoundError
 from localsync._operations.pinning import pin
-from localsync._operations.store import Operation, Outcome, Store, no_result
+from localsync._operations.store import Operation, Outcome, Scannable, Store, no_result
 from localsync._values.codec import Fault, decode
 from localsync._values.drafts import Edit, call_sync, check_edit, check_sync, is_fields
 from localsync._values.editing import apply_edit, freeze_fields
 from localsync._values.journal import Verb
-from localsync._values.keys import Key
+from localsync._values.keys import Key, check_key_length
 from localsync._values.limits import fault_at
 from localsync._values.missing import MISSING
 from localsync._values.records import Record, RowCodec, each_row, server_owns
+
+
+def key_to_write(codec: RowCodec, given: object, stored: Container[Key]) -> Key:
+    """One that is too long is refused, unless another tool has stored a row under it."""
+    key = codec.check_key(given)
+    if type(key) is int:
+        return key
+    try:
+        check_key_length(key, codec.key)
+    except Fault as fault:
+        if key not in stored:
+            raise codec.error(key, fault) from None
+    return key
 
 
 def put(codec: RowCodec, row: object, *, overwrite: bool) -> tuple[Key, Operation]:
@@ -125,11 +138,13 @@ def replacement(codec: RowCodec, rows: Iterable[object]) -> dict[Key, Record]:
     return records
 
 
-def replace_row_by_row(codec: RowCodec, records: Mapping[Key, Record]) -> Operation:
+def replace_row_by_row(
+    codec: RowCodec, records: Mapping[Key, Record]
+) -> Callable[[Scannable], Outcome]:
     """A replacement inside a transaction, whose later reads must see it."""
     key_fields = codec.key
 
-    def operation(store: Store) -> Outcome:
+    def operation(store: Scannable) -> Outcome:
         new = records if key_fields is codec.key else _keyed_again(codec, records.values())
         store.write("replace", {**dict.fromkeys(store.scan_keys()), **new})
         return no_result

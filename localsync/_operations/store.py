@@ -18,10 +18,12 @@ class Store(Protocol):
     def is_missing_from_memory(self, key: Key) -> bool:
         """Whether `read` gave None only for want of the row. This run then counts for nothing."""
 
-    def scan_keys(self) -> Iterable[Key]: ...
-
     def write(self, verb: Verb, changes: Mapping[Key, Record | None]) -> None:
         """Set rows, or with None remove them. The verb tells a replicated store what to send."""
+
+
+class Scannable(Store, Protocol):
+    def scan_keys(self) -> Iterable[Key]: ...
 
 
 Outcome: TypeAlias = Callable[[], Any]

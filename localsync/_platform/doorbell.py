@@ -38,6 +38,11 @@ class Doorbell:
         except BlockingIOError:
             return b""
 
+    def wake(self) -> None:
+        """Ring it from this process, even if its file is gone."""
+        with suppress(OSError):
+            os.write(self._pipe.fd, ATTENTION)
+
     def close(self) -> None:
         with suppress(OSError):
             self.path.unlink()

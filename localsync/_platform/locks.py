@@ -1,12 +1,13 @@
-"""Lock files. The system drops a dead process's locks, so nothing here can go stale."""
+"""Lock files. The system drops a dead process's locks, so nothing here can go stale.
+
+`flock` is called directly: a library for it would take a short script longer to import than to run.
+"""
 
 import fcntl
 import os
 import time
 from contextlib import closing, suppress
 from pathlib import Path
-
-from filelock import lock_descriptor, unlock_descriptor
 
 from localsync._errors import LockTimeoutError
 from localsync._platform.descriptors import Descriptor
@@ -31,10 +32,14 @@ class Lock:
             self._file = Descriptor(path, os.O_RDWR | os.O_NOFOLLOW)
 
     def try_acquire(self) -> bool:
-        return lock_descriptor(self._file.fd, blocking=False)
+        try:
+            fcntl.flock(self._file.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
 
     def release(self) -> None:
-        unlock_descriptor(self._file.fd)
+        fcntl.flock(self._file.fd, fcntl.LOCK_UN)
 
     def sign(self) -> None:
         """Note this process as the holder, so that a waiter that times out can name it."""
@@ -58,7 +63,7 @@ class Claim:
         self.path = path
         self._file = Descriptor.create(path, model or path.parent)
         try:
-            lock_descriptor(self._file.fd, poll_interval=0.001)  # only a passing probe can hold it
+            fcntl.flock(self._file.fd, fcntl.LOCK_EX)  # only a passing probe can hold it
         except BaseException:
             self.drop()
             raise

@@ -28,7 +28,7 @@ _JOINS = {
 @dataclass(frozen=True)
 class Pipeline:
     origin: Any
-    """The collection that it reads, of which only the schema means anything here."""
+    """The collection that it reads, of which only the `codec` means anything here."""
     name: str
     steps: tuple[Step, ...] = ()
     fields: tuple[str, ...] | None = None
@@ -36,6 +36,9 @@ class Pipeline:
     joined: bool = False
     made: Outline | None = None
     """The outline of the rows that its last step gives."""
+
+    def __str__(self) -> str:
+        return f"{self.name!r}: {', '.join(step[0] for step in self.steps) or 'all rows'}"
 
     def where(self, expr: object) -> Pipeline:
         return self._then("where", self._node(expr, "where"))
@@ -58,8 +61,7 @@ class Pipeline:
             self._check_fields(term.node, "order_by")
         return self._then("order", terms)
 
-    def after(self, row: object, codec: RowCodec) -> Pipeline:
-        """`codec` is that of its collection."""
+    def after(self, row: object) -> Pipeline:
         self.check_rows_are_stored("after")
         if not self.steps or self.steps[-1][0] != "order":
             raise ValueError(
@@ -68,6 +70,7 @@ class Pipeline:
         if row is None:
             return self._then("after", None)
         _, terms = self.steps[-1]
+        codec: RowCodec = self.origin.codec
         return self._then("after", After(terms, codec.key, *codec.as_seen(row)))
 
     def window(self, step: str, count: object) -> Pipeline:
@@ -134,7 +137,7 @@ class Pipeline:
     @property
     def outline(self) -> Outline:
         """What is certain of its rows."""
-        return self.made or doubts.stored_rows(self.origin.state.codec)
+        return self.made or doubts.stored_rows(self.origin.codec)
 
     @lazy
     def flow(self) -> Flow:

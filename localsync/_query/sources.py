@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain, islice
 
 from localsync._query import planner
@@ -11,6 +10,7 @@ from localsync._query.head import Head
 from localsync._query.indexes import ALL
 from localsync._query.lookups import Lookup
 from localsync._query.nodes import Row
+from localsync._query.plans import Plan
 from localsync._query.prefix import Prefix
 from localsync._query.ranks import Rank
 from localsync._query.table import Table
@@ -20,28 +20,6 @@ from localsync._values.records import Record
 
 _FEW_IN_VAIN = 1000
 _SHARE_IN_VAIN = 16  # a lookup may read one in so many of its side's rows for nothing
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How a query read its rows, as `explain` tells it.
-
-    Attributes:
-        index: The index that it used, or None if it scanned. The key counts as one. For a join,
-            the first that any side used.
-        examined: The number of rows that it looked at, on all sides.
-        sql: For an on-demand collection, the SQL that found the candidates; otherwise None.
-        sqlite_plan: What SQLite's `EXPLAIN QUERY PLAN` says of that SQL; otherwise None.
-    """
-
-    index: str | None
-    """The index that it used, or None if it scanned."""
-    examined: int
-    """The rows that it looked at."""
-    sql: str | None = None
-    """For an on-demand collection, the SQL that found the candidates."""
-    sqlite_plan: str | None = None
-    """For an on-demand collection, how SQLite ran that SQL."""
 
 
 class TableSource:

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from localsync._query.head import Head
 from localsync._query.indexes import Terms
+from localsync._query.plans import Plan
 from localsync._query.ranks import Rank
-from localsync._query.sources import Plan
 from localsync._state.backend import Backend
 from localsync._state.collection import CollectionState
 from localsync._values.keys import Key

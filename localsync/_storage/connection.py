@@ -45,7 +45,9 @@ class Connection(sqlite3.Connection):
             super().close()
 
 
-def open_sqlite(path: Path, *, wait: float = 0, options: str = "mode=rw") -> Connection:
+def open_sqlite(
+    path: Path, *, wait: float = 0, options: str = "mode=rw", for_any_thread: bool = False
+) -> Connection:
     """A connection to a file that exists. It begins no transaction by itself, and waits `wait`
     seconds when busy. `options` are those of SQLite's URIs."""
     sql = sqlite3.connect(
@@ -53,6 +55,7 @@ def open_sqlite(path: Path, *, wait: float = 0, options: str = "mode=rw") -> Con
         uri=True,
         timeout=min(wait, _LONGEST_WAIT),
         isolation_level=None,
+        check_same_thread=not for_any_thread,
         cached_statements=512,
         factory=Connection,
     )

@@ -11,8 +11,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from localsync._query.head import Head
+from localsync._query.plans import Plan
 from localsync._query.ranks import Rank
-from localsync._query.sources import Plan
 from localsync._query.table import key_node
 from localsync._storage import tables
 from localsync._storage.routes import KEY, Routes

@@ -74,6 +74,23 @@ def read_page(
     return last_position, records(row[1:] for row in page)
 
 
+def page_after(
+    sql: sqlite3.Connection, store: str, after: object
+) -> tuple[object, dict[Key, Record]] | None:
+    """The rows after a key column, in that column's order, and the last one's; None at the end.
+
+    Unlike a position, that means the same in a later snapshot, whatever was deleted or restored.
+    """
+    bound, values = "?", [-math.inf if after is None else after]
+    if isinstance(after, str):  # another tool may have stored text that is not UTF-8
+        bound, values = "CAST(? AS TEXT)", [after.encode("utf-8", "surrogateescape")]
+    # The `+` takes away the cast's affinity, by which numbers would be compared as text.
+    query = f"{select(store)} WHERE key > +{bound} ORDER BY key"
+    with closing(sql.execute(query, values)) as cursor:
+        page, _ = take(cursor, _CHUNK, PAGE_BYTES)
+    return (page[-1][0], records(page)) if page else None
+
+
 def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[Key, Record | None]:
     """Each key's row, or None where it has none."""
     found: dict[Key, Record | None] = dict.fromkeys(keys)

@@ -6,8 +6,7 @@ from typing import TypeVar
 
 from localsync._log import log
 from localsync._platform.locks import Wait, WriteLock
-from localsync._storage import repair
-from localsync._storage.commit import Commit, Stale, Stored, store_batch
+from localsync._storage import repair, unique
 from localsync._storage.files import is_busy
 from localsync._storage.log import head
 from localsync._storage.upkeep import Upkeep
@@ -36,14 +35,23 @@ class WriteTransaction:
             check_intact()
             self._begin_in_sqlite()
 
-    def store(self, commit: Commit) -> Stale | Stored:
-        """Commit a batch, unless it is stale. Either way the write lock is still held."""
-        result = self._despite_stale_index(
-            lambda: store_batch(self._sql, commit, self._upkeep.author)
-        )
-        if isinstance(result, Stored):
-            self._sql.commit()
-        return result
+    def attempt(self, write: Callable[[], T]) -> T:
+        """Call a function that makes all the transaction's writes; again, if an index was stale."""
+        try:
+            return write()
+        except sqlite3.DatabaseError as error:
+            if not repair.is_stale_index(error):
+                raise
+        log.warning("rebuilding the indexes of %r, as one is stale", self._upkeep.name)
+        self._sql.rollback()
+        self._begin_in_sqlite()
+        self.rebuild_indexes(announce=False)
+        return write()
+
+    def commit(self) -> None:
+        """The write lock is still held afterwards."""
+        assert not unique.is_put_off(self._sql), "it would stay so for every other writer"
+        self._sql.commit()
 
     def carry_out(self, change: Callable[[sqlite3.Connection], T]) -> tuple[T, bool]:
         """Commit a change that is no batch. Give its result, and whether it logged anything."""
@@ -52,8 +60,8 @@ class WriteTransaction:
             before = head(self._sql)
             return change(self._sql), head(self._sql) != before
 
-        result = self._despite_stale_index(run)
-        self._sql.commit()
+        result = self.attempt(run)
+        self.commit()
         return result
 
     def rebuild_indexes(self, *, announce: bool) -> None:
@@ -67,18 +75,6 @@ class WriteTransaction:
             self._sql.rollback()
         finally:
             self._lock.release()
-
-    def _despite_stale_index(self, write: Callable[[], T]) -> T:
-        try:
-            return write()
-        except sqlite3.DatabaseError as error:
-            if not repair.is_stale_index(error):
-                raise
-        log.warning("rebuilding the indexes of %r, as one is stale", self._upkeep.name)
-        self._sql.rollback()
-        self._begin_in_sqlite()
-        self.rebuild_indexes(announce=False)
-        return write()
 
     def _begin_in_sqlite(self) -> None:
         self._take_sqlites_lock()

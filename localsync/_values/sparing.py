@@ -5,12 +5,13 @@ replicated store, sending those would undo other machines' edits. Storing them u
 bad: later writes would expect of the server values that it never had.
 """
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 from localsync._values.codec import Fault, decode, encode
 from localsync._values.drafts import changed_fields, with_fields
 from localsync._values.equality import deep_equals
+from localsync._values.journal import Journal, Verb
 from localsync._values.keys import Key
 from localsync._values.missing import MISSING
 from localsync._values.plain import Plain
@@ -37,6 +38,24 @@ def changed_by_edit(
     set_anew = {name for name, value in assigned.items() if value is not MISSING}
     set_anew &= absent | changed_fields(before, after).keys()
     return set_anew | changed_fields(unedited, after).keys()
+
+
+def spared_in_write(
+    codec: RowCodec,
+    journal: Journal,
+    verb: Verb,
+    changes: Mapping[Key, Record | None],
+    read: Callable[[Key], Record | None],
+) -> Mapping[Key, Record | None]:
+    """The changes of one call to a replicated store, whose rows `read` gives."""
+    if codec.schema is None or verb != "put":  # an edit has spared its own
+        return changes
+    kept = dict(changes)
+    for key, new in changes.items():
+        old = read(key)
+        if old is not None and new is not None:
+            kept[key] = spared_in_put(codec, key, old, new, whole=not journal.is_transaction)
+    return kept
 
 
 def spared_in_put(codec: RowCodec, key: Key, old: Record, new: Record, *, whole: bool) -> Record:

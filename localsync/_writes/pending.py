@@ -14,11 +14,12 @@ table lacks is a fault.
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import Mapping
 from contextvars import Context, copy_context
 from typing import Literal, TypeAlias
 
+from localsync._operations.running import Running
+from localsync._operations.running import running as running_here
 from localsync._state.collection import AnyHandler, CollectionState
 from localsync._state.publisher import Publisher
 from localsync._storage.replicated.outbox import Ticket
@@ -46,12 +47,7 @@ DECIDED: tuple[Phase, ...] = ("decided", "settled")
 _NO_CONTEXT = Context()
 
 
-class _ThisThread(threading.local):
-    write: PendingWrite | None = None
-    """The one whose function is running. Reads and writes that are made inside it belong to it."""
-
-
-running = _ThisThread()
+running: Running[PendingWrite] = running_here
 
 
 class PendingWrite:

@@ -15,7 +15,7 @@ from localsync._state.rows import CollectionRows
 from localsync._values.journal import Call, Journal, Verb
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
-from localsync._values.sparing import spared_in_put
+from localsync._values.sparing import spared_in_write
 
 # A function that reads a new random key each time would be blind for ever. After this many runs
 # its guesses of rows count, and it commits as soon as they are right. A query is never guessed.
@@ -119,17 +119,12 @@ class Touch:
             self.change(changes)
             return
         codec = self._rows.view.codec
-        if codec.schema is not None and verb == "put":  # an edit has spared its own
-            whole = not journal.is_transaction
-            changes = {key: self._spared(key, new, whole) for key, new in changes.items()}
+        changes = spared_in_write(codec, journal, verb, changes, self._guess)
         self.change(changes)
         journal.calls.append(Call(codec.store, verb, changes, self.reads))
 
-    def _spared(self, key: Key, new: Record | None, whole: bool) -> Record | None:
-        old = self.read(key, guess=True)
-        if old is None or new is None:
-            return new
-        return spared_in_put(self._rows.view.codec, key, old, new, whole=whole)
+    def _guess(self, key: Key) -> Record | None:
+        return self.read(key, guess=True)
 
     def change(self, changes: Changes) -> None:
         """Set rows, with no call to show for it."""

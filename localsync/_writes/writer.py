@@ -24,6 +24,7 @@ from localsync._writes.pending import PendingWrite, running
 from localsync._writes.prediction import Prediction, Work
 from localsync._writes.proposal import Handler
 from localsync._writes.queue import WriteQueue
+from localsync._writes.touch import Touch
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +67,7 @@ class Writer:
     # Starting a write. Inside a transaction, each of these just runs as a part of it.
 
     def write(
-        self, state: CollectionState, operation: Operation, key: Key = None
+        self, state: CollectionState, operation: Callable[[Touch], Outcome], key: Key = None
     ) -> PendingWrite | InnerWrite:
         self._check_takes_writes(state)
         outer = running.write

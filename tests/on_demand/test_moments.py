@@ -8,8 +8,9 @@ import pytest
 
 import localsync
 from localsync import F
-from localsync._live import paging, running
+from localsync._live import running
 from localsync._live.subsets import Subset
+from localsync._operations.queries import paging
 from localsync._storage import lookups
 from localsync._storage.search import Search
 from tests import seams

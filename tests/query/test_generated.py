@@ -7,7 +7,8 @@ import pytest
 
 from localsync import F
 from localsync._backends.sqlite import decoding
-from localsync._live import paging, running, weighing
+from localsync._live import running
+from localsync._operations.queries import paging, weighing
 from localsync._query import head, indexes, pace, planner, results, sources, table
 from localsync._storage import finding, news, routes, statements, walks
 from localsync._writes import batch, writer

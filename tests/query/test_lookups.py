@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from localsync import F
-from localsync._live import paging
+from localsync._operations.queries import paging
 from localsync._query import pace
 from tests.on_demand.test_collections import held
 from tests.query.test_cost import counting

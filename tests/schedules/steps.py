@@ -108,7 +108,7 @@ STEPS = [step for file in FILES for step in seams.functions_in(file) if step not
 STEPS += [Table.feed, Table.settle, RunningQuery.settle]
 
 HAND_OVERS = [handles.Handles.commit, handles.Handles._commit]
-HAND_OVERS += [transaction.WriteTransaction.store]
+HAND_OVERS += [transaction.WriteTransaction.commit]
 """Their last act commits, or hands a commit or its result to a thread: they have no after."""
 
 PUBLISHING = [

@@ -76,10 +76,7 @@ def _only_request_of_task(lock: NameLock) -> Iterator[None]:
     """Refuse a request from a callback of another for the same name, which would be a deadlock."""
     entry = (asyncio.current_task(), lock.paths.locks)
     if entry in _requesting:
-        raise RuntimeError(
-            f"on_upgrade and on_blocked cannot {lock.verb} {lock.paths.name!r}: "
-            "that would wait for the request that called them; do it afterwards"
-        )
+        raise lock.called_from_itself()
     _requesting.add(entry)
     try:
         yield

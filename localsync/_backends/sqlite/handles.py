@@ -17,13 +17,14 @@ import msgspec
 from localsync._backends.sqlite.readers import Lane, Readers
 from localsync._backends.sqlite.worker import Job, Worker
 from localsync._errors import CloseReason, ConnectionClosedError, closed_error
+from localsync._names.holders import this_thread
 from localsync._names.leases import Lease, closure_asked
 from localsync._names.paths import DatabasePaths
 from localsync._platform import doorbell
 from localsync._platform.forks import ForkGuard
 from localsync._platform.locks import WriteLock
 from localsync._storage import layout, log
-from localsync._storage.commit import Commit, Stale, Stored
+from localsync._storage.commit import Commit, Stale, Stored, store_batch
 from localsync._storage.connection import snapshot
 from localsync._storage.files import Identity
 from localsync._storage.news import News, Request, read_news
@@ -71,6 +72,7 @@ class Handles:
         self._timeout = math.inf if timeout is None else timeout
         self._patience = FIRST_PATIENCE
         self._lease: Lease | None = None
+        self._loops_connections = this_thread.connections
         self._lock: WriteLock | None = None
         self._identity: Identity | None = None
         self._last_seen: dict[Worker, tuple[int, int]] = {}
@@ -93,6 +95,7 @@ class Handles:
         # The doorbell comes before the reading of the log, so that no commit falls between.
         if self._lease is None:
             self._lease = Lease(self.paths.locks)
+            self._loops_connections[self._lease] = self.paths.locks
         sql = self.writer.sql
         with snapshot(sql):
             self.head = log.head(sql)
@@ -137,6 +140,7 @@ class Handles:
             if self._lock is not None:
                 self._lock.close()
             if self._lease is not None:
+                self._loops_connections.pop(self._lease, None)
                 self._lease.drop()
 
     # Reading
@@ -218,7 +222,11 @@ class Handles:
     def _commit(self, commit: Commit) -> Stale | Stored:
         try:
             self._transaction.begin(self._check_intact)
-            result = self._transaction.store(commit)
+            result = self._transaction.attempt(
+                lambda: store_batch(self.writer.sql, commit, self._upkeep.author)
+            )
+            if isinstance(result, Stored):
+                self._transaction.commit()
         except BaseException:
             self._transaction.abort()
             self._check_intact()  # a removal explains it better

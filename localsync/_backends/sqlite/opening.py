@@ -9,7 +9,8 @@ from localsync._backends.sqlite.driver import run_request, run_steps
 from localsync._backends.sqlite.handles import Handles
 from localsync._backends.sqlite.worker import Worker
 from localsync._names.migration import Migration
-from localsync._names.opening import Migrate, OpenOptions, open_request
+from localsync._names.opening import Migrate, open_request
+from localsync._names.options import OpenOptions
 from localsync._names.steps import Steps
 
 T = TypeVar("T")

@@ -16,8 +16,8 @@ from localsync._backends.sqlite.reads import Reads
 from localsync._backends.sqlite.worker import Step, Worker
 from localsync._errors import StorageError
 from localsync._query.head import Head
+from localsync._query.plans import Plan
 from localsync._query.ranks import Rank
-from localsync._query.sources import Plan
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 from localsync._storage import lookups

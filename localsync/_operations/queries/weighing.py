@@ -1,22 +1,37 @@
 """How many rows the sides of a query's joins have, by which one leads and another is looked up."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
-from localsync._live.origins import Origin
 from localsync._query import planner
 from localsync._query.arranging import Flow
 from localsync._query.head import Head
+from localsync._query.indexes import Terms
 from localsync._query.narrowing import Points
 from localsync._query.nodes import Node
-from localsync._query.sources import Plan
-from localsync._query.table import key_node
+from localsync._query.plans import Plan
+from localsync._query.table import Table, key_node
+from localsync._values.records import RowCodec
 
 # How many rows of an on-demand store a test is taken to leave, unless they were counted.
 _BY_EQUALITY, _BY_RANGE = 100, 10_000
 
 _FEW = 32  # a side with no more rows leads, and none is counted
 _COUNTS = (32, 256, 2048, 16_384)  # how far sides are counted, until one ends sooner
+
+
+class Origin(Protocol):
+    @property
+    def codec(self) -> RowCodec: ...
+
+    @property
+    def table(self) -> Table | None:
+        """Its rows, if memory has them all."""
+
+    @property
+    def indexes(self) -> list[Terms]:
+        """With the key, if that is one field."""
 
 
 class Weighing:
@@ -28,26 +43,34 @@ class Weighing:
     def plan(self) -> Plan:
         return Plan(None, self._examined)
 
-    async def count(self, flow: Flow) -> None:
-        """Find the smallest of several narrowed sides, at a cost that goes by its size."""
+    def to_count(self, flow: Flow) -> Iterator[tuple[Any, Head, int]]:
+        """Find the smallest of several narrowed sides, at a cost that goes by its size.
+
+        The client counts each origin's candidates for the head, up to that number, and must `note`
+        them before it goes on.
+        """
         rivals = flow.narrowed_collections
         if len(rivals) < 2 or self._smallest(rivals) <= _FEW:
             return
-        stored = [(rival.start, rival.head) for rival in rivals if rival.start.state.on_demand]
+        stored = [(rival.start, rival.head) for rival in rivals if rival.start.table is None]
         for most in _COUNTS:
             for origin, head in stored:
-                guess = _guess(origin, head)
-                if guess < math.inf:  # or no index has its rows
-                    rows = await self._count(origin, head, most)
-                    self._counted[head] = rows if rows < most else max(most, guess)
+                if _guess(origin, head) < math.inf:  # or no index has its rows
+                    yield origin, head, most
             if self._smallest(rivals) < most:
                 return
+
+    def note(self, origin: Origin, head: Head, most: int, counts: list[int]) -> None:
+        """There is a count for each index that serves the head."""
+        self._examined += sum(counts)
+        rows = min(counts, default=most)
+        self._counted[head] = rows if rows < most else max(most, _guess(origin, head))
 
     # What the assembly asks
 
     def estimate(self, origin: Origin, head: Head) -> float:
-        if not origin.state.on_demand:
-            return planner.estimate(origin.state.rows.view, head)
+        if origin.table is not None:
+            return planner.estimate(origin.table, head)
         return self._counted[head] if head in self._counted else _guess(origin, head)
 
     def finds_by(self, origin: Origin, head: Head, terms: Sequence[Node]) -> bool:
@@ -64,16 +87,9 @@ class Weighing:
     def _smallest(self, rivals: Sequence[Flow]) -> float:
         return min(min(rival.limit, self.estimate(rival.start, rival.head)) for rival in rivals)
 
-    async def _count(self, origin: Origin, head: Head, most: int) -> int:
-        await origin.searchable.define(origin.state)
-        async with origin.searchable.snapshot() as snapshot:
-            counts = await snapshot.count_candidates(origin.state, head, most)
-        self._examined += sum(counts)
-        return min(counts, default=most)
-
 
 def _guess(origin: Origin, head: Head) -> float:
-    key = origin.state.codec.key
+    key = origin.codec.key
     indexed = {terms[0].signature for terms in origin.indexes}
     sizes = [math.inf]
     for test in head.tests:

@@ -1,10 +1,12 @@
 """Reading a search into a prefix a page at a time, until the prefix has enough."""
 
+from typing import Protocol
+
 from localsync._query.evaluation import Evaluation
 from localsync._query.head import Head
 from localsync._query.lookups import Lookup
 from localsync._query.prefix import Prefix
-from localsync._state.searching import Selection
+from localsync._query.ranks import Rank
 from localsync._storage.axes import MOST_POINTS
 from localsync._values.keys import Key
 from localsync._values.records import Record
@@ -15,18 +17,26 @@ _VALUES_IN_A_LOOKUP = min(8000, MOST_POINTS)
 """Many, since each lookup reads again the rows that its index cannot tell apart."""
 
 
+class Stoppable(Protocol):
+    """A search, as `_storage/search.py` explains these."""
+
+    def frontier(self) -> Rank | None: ...
+
+    def stop(self) -> None: ...
+
+
 class Paging:
-    def __init__(self, selection: Selection, prefix: Prefix, want: int | None) -> None:
+    def __init__(self, selection: Stoppable, prefix: Prefix, want: int | None) -> None:
         """It is to `want` so many rows from the start of the order, or with None all."""
         self._selection = selection
         self._prefix = prefix
         self._want = want
-        self._size = _PAGE if want is None else min(max(want, 1), _PAGE)
+        self.size = _PAGE if want is None else min(max(want, 1), _PAGE)
         self._rows = 0
 
-    async def read(self) -> dict[Key, Record]:
-        page = await self._selection.read(self._size)
-        self._size = min(2 * self._size, _PAGE)
+    def note(self, page: dict[Key, Record]) -> dict[Key, Record]:
+        """It was read at the current `size`, and is given back."""
+        self.size = min(2 * self.size, _PAGE)
         self._rows += len(page)
         self._prefix.note_cost(min(self._rows, _PAGE))
         return page

@@ -1,0 +1,325 @@
+"""How a call gets a snapshot or a transaction in which its stores are as the program declared them.
+
+Each call first makes sure of its stores: that they exist, with their indexes and rules, and hold no
+row that is due. Mostly they are, and a read then takes no lock.
+"""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from localsync._blocking.driver import Translating
+from localsync._blocking.handle import Handle, Met
+from localsync._blocking.link import Link
+from localsync._blocking.session import Session
+from localsync._blocking.transaction import TableStore, Transaction
+from localsync._errors import ConnectionClosedError, StorageError, UniqueError, WrongContextError
+from localsync._log import log
+from localsync._names.holders import this_thread
+from localsync._operations.declaration import Declaration
+from localsync._operations.running import running
+from localsync._platform import forks
+from localsync._storage import expiry, lookups, repair, rulebook
+from localsync._storage.layout import Store
+from localsync._values.journal import Journal
+from localsync._values.keys import Key
+from localsync._values.records import Record
+
+T = TypeVar("T")
+
+
+class _Current(threading.local):
+    transaction: Transaction | None = None
+
+
+class _IndexWasStale(StorageError):
+    """It has been rebuilt."""
+
+
+class Client:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.declarations: dict[str, Declaration] = {}
+        self.key_named: set[str] = set()
+        """The other collections take whatever key their stores have."""
+        self.declaring = threading.RLock()
+        """Held to change any of those, and never for I/O."""
+        self._current = _Current()
+        self._translating = Translating(link.options.paths.path)
+        forks.renew_in_children(self)
+
+    @property
+    def is_in_transaction(self) -> bool:
+        return self._current.transaction is not None
+
+    def after_fork(self) -> None:
+        self.declaring = threading.RLock()
+
+    # Reading
+
+    def row(self, declaration: Declaration, key: Key) -> Record | None:
+        """As `reading` would give it, but sooner where the handle knows the store already."""
+        name = declaration.codec.store
+        session = self.link.session
+        handle = None
+        try:
+            if self._current.transaction is None and (handle := session.lend()):
+                met = handle.met.get(name)
+                if met is not None and met.wanted is declaration.wanted:
+                    # A statement with a row yet to give holds the snapshot, as BEGIN would.
+                    schema = handle.sql.execute("PRAGMA schema_version")
+                    try:
+                        record = lookups.row(handle.sql, name, key)
+                        field = met.stored.rules.expires
+                        is_due = field and expiry.has_due(handle.sql, name, field, time.time())
+                    finally:
+                        [(version,)] = schema
+                    if version == handle.schema and not is_due:
+                        return record
+        except (sqlite3.Error, OSError):
+            pass  # the long way waits for it, or says what is wrong
+        finally:
+            if handle is not None:
+                session.give_back(handle)
+        with self.reading([declaration]) as handle:
+            return lookups.row(handle.sql, name, key)
+
+    @contextmanager
+    def reading(self, declarations: Sequence[Declaration] = ()) -> Iterator[Handle]:
+        """One snapshot; or inside a transaction, that."""
+        transaction = self._current.transaction
+        if transaction is not None:
+            with self._translating:
+                transaction.look()
+                for declaration in declarations:
+                    self._prepare(transaction, declaration)
+                yield transaction.handle
+            return
+        now: float | None = time.time()
+        while True:
+            with self.borrowing() as (session, handle), self._translating:
+                try:
+                    is_current = _begin_reading(session, handle)
+                    unready = [
+                        each
+                        for each in declarations
+                        if is_current and not self._is_ready(handle, each, now)
+                    ]
+                    if is_current and not unready:
+                        yield handle
+                        return
+                finally:
+                    if not session.forks.forked:
+                        handle.sql.rollback()
+            for declaration in unready:
+                self.write(declaration, lambda store: None)
+                now = None  # or a writer of rows that are due already could keep it here
+
+    def learn(self, declaration: Declaration) -> None:
+        """Before a write's arguments are checked: its store's key and rules, as they are now."""
+        with self.reading() as handle:
+            self._stored(handle, declaration)
+
+    @contextmanager
+    def borrowing(self) -> Iterator[tuple[Session, Handle]]:
+        """A handle that is in no transaction, of a session that is opened if need be."""
+        while True:
+            session = self.link.session
+            with self._translating:
+                handle = session.lend()
+            if handle is not None:
+                break
+            if self.link.open():
+                self._declare_again()
+        try:
+            yield session, handle
+        finally:
+            session.give_back(handle)
+
+    # Writing
+
+    def write(
+        self,
+        declaration: Declaration,
+        operation: Callable[[TableStore], T],
+        *,
+        is_transaction: bool = False,
+    ) -> T:
+        try:
+            return self._write(declaration, operation, is_transaction)
+        except _IndexWasStale:
+            return self._write(declaration, operation, is_transaction)
+
+    def _write(
+        self, declaration: Declaration, operation: Callable[[TableStore], T], is_transaction: bool
+    ) -> T:
+        is_alone = self._current.transaction is None
+        while True:
+            with self.transaction(Journal(is_transaction=is_transaction)) as transaction:
+                # Expired rows get commits of their own, which no failure of the write undoes.
+                with self._translating:
+                    is_ready = self._prepare(transaction, declaration, at_once=not is_alone)
+                if is_ready:
+                    return operation(TableStore(transaction, declaration.codec))
+
+    @contextmanager
+    def transaction(self, journal: Journal) -> Iterator[Transaction]:
+        """Inside another, it is a part of that."""
+        outer = self._current.transaction
+        if outer is not None:
+            if journal.meta not in (None, outer.journal.meta):
+                raise ValueError("a nested transaction joins the outer one; give meta to that one")
+            with outer.savepoint():
+                yield outer
+            return
+        self._check_may_wait()
+        while True:
+            with self.borrowing() as (session, handle):
+                with self._translating:
+                    has_begun = _begin_writing(session, handle)
+                if has_begun:
+                    with self._running(Transaction(session, handle, journal)) as transaction:
+                        yield transaction
+                    return
+
+    @contextmanager
+    def _running(self, transaction: Transaction) -> Iterator[Transaction]:
+        session = transaction.session
+        holding = this_thread.transactions
+        try:
+            try:
+                self._current.transaction = transaction
+                holding.append(session.paths.locks)
+                yield transaction
+                transaction.commit()
+            finally:
+                self._current.transaction = None
+                holding.remove(session.paths.locks)
+                has_written = not session.forks.forked and transaction.end()
+        except StorageError as error:
+            if repair.is_stale_index(error.__cause__ or error):
+                raise self._rebuild_indexes(session, transaction.handle) from error.__cause__
+            raise
+        if has_written:
+            session.announce_commit()
+
+    def _check_may_wait(self) -> None:
+        paths = self.link.session.paths
+        if running.write is not None:
+            raise WrongContextError(
+                "an asyncio transaction or edit cannot make a blocking write: it may run twice, "
+                "and may hold the lock that the write needs; make that write afterwards"
+            )
+        if paths.locks in this_thread.transactions:
+            raise WrongContextError(
+                f"this thread has a transaction on {paths.name!r} through another `connect`, whose "
+                "lock a write would wait for in vain; use that database object, or write afterwards"
+            )
+
+    def _rebuild_indexes(self, session: Session, handle: Handle) -> _IndexWasStale:
+        name = session.paths.name
+        log.warning("rebuilding the indexes of %r, as one is stale", name)
+        with self._translating:
+            try:
+                handle.transaction.begin(session.check_intact)
+                handle.transaction.rebuild_indexes(announce=False)
+            finally:
+                handle.abort()
+        return _IndexWasStale(
+            f"an index of {name!r} was stale, and has been rebuilt; nothing was stored, so run the "
+            "transaction again"
+        )
+
+    # Making sure of a store
+
+    def _stored(self, handle: Handle, declaration: Declaration) -> Store | None:
+        """The store, if it has all that is declared. The declaration learns of it either way."""
+        name = declaration.codec.store
+        met = handle.met.get(name)
+        if met is not None and met.wanted is declaration.wanted:
+            return met.stored
+        stored = handle.catalog.get(name)
+        with self.declaring:
+            if stored is not None and name not in self.key_named:
+                declaration.adopt_key(stored.key)
+            declaration.learn_rules(stored)
+            declaration.codec.is_replicated = name in handle.replicated
+            if stored is None or not declaration.is_met_by(stored):
+                return None
+            declaration.note_accepted(declaration.wanted.rules)
+            handle.met[name] = Met(declaration.wanted, stored)
+        return stored
+
+    def _is_ready(self, handle: Handle, declaration: Declaration, now: float | None) -> bool:
+        stored = self._stored(handle, declaration)
+        if stored is None:
+            return False
+        field = stored.rules.expires
+        if field is None or now is None:
+            return True
+        return not expiry.has_due(handle.sql, declaration.codec.store, field, now)
+
+    def _prepare(
+        self, transaction: Transaction, declaration: Declaration, *, at_once: bool = True
+    ) -> bool:
+        """False if it has deleted rows, and more may be due. `at_once`, it deletes them all."""
+        handle, name = transaction.handle, declaration.codec.store
+        transaction.look()
+        while (stored := self._stored(handle, declaration)) is None:
+            try:
+                with transaction.savepoint():
+                    rulebook.define(transaction.sql, name, declaration.wanted)
+            except (UniqueError, ValueError) as refusal:
+                with self.declaring:
+                    declaration.note_refused(refusal)
+                raise
+            handle.schema = None
+            handle.look()
+        field = stored.rules.expires
+        while field is not None and transaction.expire(name, field):
+            if not at_once:
+                return False
+        return True
+
+    def _declare_again(self) -> None:
+        """On a database that may be new. A store that refuses says so when it is next used."""
+        for declaration in list(self.declarations.values()):
+            if declaration.was_used and not declaration.has_new_rules:
+                with suppress(UniqueError, ValueError):
+                    self._define(declaration)
+
+    def _define(self, declaration: Declaration) -> None:
+        with self.reading() as handle:
+            if self._stored(handle, declaration) is not None:
+                return
+        with self.transaction(Journal()) as transaction, self._translating:
+            rulebook.define(transaction.sql, declaration.codec.store, declaration.wanted)
+
+
+def _begin_reading(session: Session, handle: Handle) -> bool:
+    """False if the session turns out to be of no more use."""
+    try:
+        handle.begin_reading()
+    except ConnectionClosedError:
+        session.retire()
+        return False
+    return True
+
+
+def _begin_writing(session: Session, handle: Handle) -> bool:
+    """The same."""
+    try:
+        try:
+            handle.transaction.begin(session.check_intact)
+            handle.look()
+        except BaseException:
+            handle.abort()
+            session.check_intact()  # a removal explains it better
+            raise
+    except ConnectionClosedError:
+        session.retire()
+        return False
+    return True

@@ -1,0 +1,97 @@
+"""One SQLite connection, which one call at a time has, and what it last saw of the stores."""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from localsync._names.paths import DatabasePaths
+from localsync._platform.locks import WriteLock
+from localsync._storage import layout
+from localsync._storage.connection import Connection, open_sqlite
+from localsync._storage.files import is_busy
+from localsync._storage.history import schema_version
+from localsync._storage.replicated import summary
+from localsync._storage.transaction import WriteTransaction
+from localsync._storage.upkeep import Upkeep
+
+_BUSY_WAIT = 0.05  # seconds; SQLite's own waiting ignores Ctrl-C, so ours does the most of it
+
+
+class Met(NamedTuple):
+    """A store that has all that was `wanted` of it."""
+
+    wanted: layout.Store
+    stored: layout.Store
+
+
+def open_connection(paths: DatabasePaths) -> Connection:
+    return open_sqlite(paths.path, wait=_BUSY_WAIT, for_any_thread=True)
+
+
+class Handle:
+    def __init__(
+        self,
+        sql: Connection,
+        paths: DatabasePaths,
+        version: int | None,
+        timeout: float,
+        ring: Callable[[], None],
+    ) -> None:
+        self.sql = sql
+        self.paths = paths
+        self.upkeep = Upkeep(paths.name, paths.path, version)
+        self.schema: int | None = None
+        """The schema version at which the next three were so. It moves with any change to them."""
+        self.catalog: layout.Catalog = {}
+        self.replicated: frozenset[str] = frozenset()
+        self.met: dict[str, Met] = {}
+        self._timeout = timeout
+        self._ring = ring
+        self._lock: WriteLock | None = None
+        self._transaction: WriteTransaction | None = None
+
+    @property
+    def transaction(self) -> WriteTransaction:
+        """Each handle has a lock of its own, so threads take turns just as processes do."""
+        if self._transaction is None:
+            self._lock = WriteLock(self.paths.locks, self._timeout)
+            self._transaction = WriteTransaction(self.sql, self._lock, self.upkeep, self._ring)
+        return self._transaction
+
+    def begin_reading(self) -> None:
+        """Take a snapshot, which the caller ends even if this raises."""
+        self.sql.execute("BEGIN")
+        self.when_free(self.look)
+
+    def look(self) -> None:
+        """In a transaction. Raises `ConnectionClosedError` if a tool restored another version."""
+        schema = schema_version(self.sql)
+        if schema != self.schema:
+            self.upkeep.check_version(self.sql)
+            self.catalog = layout.read_catalog(self.sql)
+            self.replicated = summary.replicated_stores(self.sql)
+            self.met = {}
+            self.schema = schema
+
+    def when_free(self, read: Callable[[], None]) -> None:
+        """A reader is locked out only while a connection recovers the WAL, as after a kill."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            try:
+                return read()
+            except sqlite3.OperationalError as error:
+                if not is_busy(error) or time.monotonic() > deadline:
+                    raise
+
+    def abort(self) -> None:
+        """Undo what is not committed, and release the write lock."""
+        if self._transaction is not None:
+            self._transaction.abort()
+
+    def close(self) -> None:
+        try:
+            self.sql.close()
+        finally:
+            if self._lock is not None:
+                self._lock.close()

@@ -1,0 +1,268 @@
+"""One opening of a database: its lease, the handles that it lends to calls, and a watcher thread.
+
+The watcher is how an idle program lets go. When a request wants the connections closed, it
+*retires* the session, as anyone may. Nothing more is lent then, and once all is given back the
+watcher closes the handles, drops the lease and ends. No one else closes a session that has started.
+
+Before a fork each idle session is retired, and its watcher waited for. So parent and child have
+nothing of it, and each opens its own. One that is in use stays, and `ForkGuard` refuses the child.
+"""
+
+import atexit
+import math
+import os
+import select
+import sqlite3
+import threading
+import time
+from contextlib import ExitStack
+from functools import partial
+
+from localsync._blocking.handle import Handle, open_connection
+from localsync._errors import closed_error
+from localsync._log import log
+from localsync._names.leases import Lease, closure_asked
+from localsync._names.options import OpenOptions
+from localsync._names.paths import DatabasePaths
+from localsync._platform import doorbell
+from localsync._platform.forks import ForkGuard
+from localsync._storage import files, layout
+from localsync._storage.connection import Connection
+from localsync._values.bulk import THREAD_PREFIX
+
+# A regular look covers lost rings and removed files. With no doorbell it is all there is.
+_LOOK_EVERY = 1.0
+_LOOK_EVERY_WITHOUT_BELL = 0.05
+_REST_AFTER_A_RING = 0.02  # or each commit of every process would take the interpreter from calls
+_MOST_IDLE = 16
+
+_started: set["Session"] = set()
+
+
+class _FirstConnection:
+    """The one by which the database is opened, until a handle takes it over."""
+
+    def __init__(self, paths: DatabasePaths) -> None:
+        self._paths = paths
+        self.sql: Connection | None = None
+
+    def open(self) -> Connection:
+        if self.sql is None:
+            self.sql = open_connection(self._paths)
+        return self.sql
+
+    def disconnect(self) -> None:
+        if self.sql is not None:
+            self.sql.close()
+            self.sql = None
+
+
+class Session:
+    identity: files.Identity
+    version: int
+
+    def __init__(self, options: OpenOptions) -> None:
+        self.paths = options.paths
+        self.writer = _FirstConnection(options.paths)
+        self.forks = ForkGuard(options.paths.path, handles=self)
+        self.timeout = math.inf if options.timeout is None else options.timeout
+        self.is_retired = False
+        self.commits = 0
+        """It rises with each that is heard of."""
+        self._durability = options.durability
+        self._lease: Lease | None = None
+        self._handles: set[Handle] = set()
+        self._idle: list[Handle] = []
+        self._lent = 0
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        name = THREAD_PREFIX + options.paths.name
+        self._watcher = threading.Thread(target=self._watch, name=name, daemon=True)
+
+    # Opening
+
+    def watch_forks(self) -> None:
+        self.forks.watch()
+
+    def attach(self, paths: DatabasePaths) -> None:
+        self.paths = paths
+        if self._lease is None:
+            self._lease = Lease(paths.locks)
+        self.identity = files.Identity(paths.path, [self._lease.path])
+
+    def start(self, version: int) -> None:
+        """It is open. If this raises, or was never reached, the caller must `close`."""
+        self.version = version
+        self._idle.append(self._new_handle(self.writer.open()))
+        self.writer.sql = None
+        _started.add(self)
+        self._watcher.start()
+
+    def close(self) -> None:
+        """SQLite first and the lease last, so that no lease means no handle."""
+        with ExitStack() as stack:
+            stack.callback(_started.discard, self)
+            if self._lease is not None:
+                stack.callback(self._lease.drop)
+            stack.callback(self.forks.unwatch)
+            stack.callback(self.writer.disconnect)
+            while self._handles:
+                stack.callback(self._handles.pop().close)
+
+    # Lending
+
+    def lend(self) -> Handle | None:
+        """None if it is retired. One whose file is gone is retired now."""
+        if self.forks.forked:
+            raise self.forks.refusal()
+        if self.is_retired:  # without the lock, which another thread may have had at a fork
+            return None
+        if not self.identity.intact(database_only=True):
+            self.retire()
+        with self._lock:
+            if self.is_retired:
+                return None
+            self._lent += 1
+            if self._idle:
+                return self._idle.pop()
+        try:
+            return self._open_another()
+        except BaseException:
+            self.give_back(None)
+            raise
+
+    def give_back(self, handle: Handle | None) -> None:
+        if self.forks.forked:
+            return
+        try:
+            if handle is not None and (len(self._idle) >= _MOST_IDLE or handle.sql.in_transaction):
+                spare = handle
+                handle = None
+                self._handles.remove(spare)
+                spare.close()
+        finally:
+            with self._lock:
+                self._lent -= 1
+                if handle is not None:
+                    self._idle.append(handle)
+                if self.is_retired:
+                    self._changed.notify_all()
+
+    def check_intact(self, *, database_only: bool = False) -> None:
+        if not self.identity.intact(database_only=database_only):
+            self.retire()
+            raise closed_error(self.paths.name, "removed")
+
+    def _open_another(self) -> Handle | None:
+        if not self.identity.intact():  # a new connection would get another WAL than the others
+            self.retire()
+            self.give_back(None)
+            return None
+        sql = open_connection(self.paths)
+        handle = self._new_handle(sql)
+        try:
+            handle.when_free(partial(layout.configure, sql, self._durability))
+            sql.raise_shield(self.paths.path, files.companions(self.paths.path).shm)
+        except BaseException:
+            self._handles.remove(handle)
+            handle.close()
+            raise
+        return handle
+
+    def _new_handle(self, sql: Connection) -> Handle:
+        handle = Handle(sql, self.paths, self.version, self.timeout, self.announce_commit)
+        self._handles.add(handle)
+        return handle
+
+    # Commits
+
+    def announce_commit(self) -> None:
+        assert self._lease is not None
+        doorbell.ring(self.paths.locks, doorbell.COMMITTED, but=self._lease.bell)
+        self._note_commit()
+
+    def wait_for_commit(self, seen: int, seconds: float) -> None:
+        """Until `commits` has passed `seen`, or the session is retired."""
+        if not self.is_retired:
+            with self._lock:
+                self._changed.wait_for(lambda: self.commits != seen or self.is_retired, seconds)
+
+    def _note_commit(self) -> None:
+        with self._lock:
+            self.commits += 1
+            self._changed.notify_all()
+
+    # Retiring
+
+    def retire(self, *, only_if_idle: bool = False) -> bool:
+        """It never waits. True if no call is under way, so that `wait_closed` will be brief."""
+        if self.forks.forked:
+            return False
+        if self.is_retired:
+            return not self._lent
+        with self._lock:
+            if not self.is_retired and not (only_if_idle and self._lent):
+                self.is_retired = True
+                self._changed.notify_all()
+                if self._lease is not None and self._lease.bell is not None:
+                    self._lease.bell.wake()
+            return not self._lent
+
+    def wait_closed(self) -> None:
+        if self._watcher.is_alive() and self._watcher is not threading.current_thread():
+            self._watcher.join()
+
+    @property
+    def is_closed(self) -> bool:
+        return not self._watcher.is_alive() and not self.forks.forked
+
+    def _watch(self) -> None:
+        try:
+            self._until_unwanted()
+        finally:
+            self.retire()
+            with self._lock:
+                self._changed.wait_for(lambda: not self._lent)
+            try:
+                self.close()
+            except (sqlite3.Error, OSError) as error:
+                log.warning("could not tidy up after closing %s: %s", self.paths.path, error)
+
+    def _until_unwanted(self) -> None:
+        assert self._lease is not None
+        bell = self._lease.bell
+        listening = select.poll()
+        if bell is not None:
+            listening.register(bell, select.POLLIN)
+        next_look = time.monotonic() + _LOOK_EVERY
+        while not self.is_retired:
+            rings = b""
+            if bell is not None and listening.poll(_LOOK_EVERY * 1000):
+                rings = bell.answer()
+            if bell is None or doorbell.ATTENTION in rings or time.monotonic() >= next_look:
+                next_look = time.monotonic() + _LOOK_EVERY
+                if self._must_close():
+                    return
+            if bell is None or rings:
+                self._note_commit()
+                rest = _REST_AFTER_A_RING if rings else _LOOK_EVERY_WITHOUT_BELL
+                with self._lock:
+                    self._changed.wait_for(lambda: self.is_retired, rest)
+
+    def _must_close(self) -> bool:
+        try:
+            return not self.identity.intact() or closure_asked(self.paths.locks) is not None
+        except OSError as error:
+            log.warning("cannot check on %s: %s", self.paths.path, error)
+            return False
+
+
+def _close_idle_sessions() -> None:
+    for session in list(_started):
+        if session.retire(only_if_idle=True):
+            session.wait_closed()
+
+
+# Hooks run before a fork in reverse order, so this one runs while descriptors can still be closed.
+os.register_at_fork(before=_close_idle_sessions, after_in_child=_started.clear)
+atexit.register(_close_idle_sessions)  # which folds the WAL into the file

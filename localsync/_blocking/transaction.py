@@ -1,0 +1,140 @@
+"""A write under way. It holds the write lock from first to last, so it reads what is newest."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from localsync._blocking.driver import Translating
+from localsync._blocking.handle import Handle
+from localsync._blocking.session import Session
+from localsync._errors import StorageError
+from localsync._storage import expiry, lookups, tables, unique
+from localsync._storage.replicated import summary
+from localsync._storage.replicated.outbox import Outbox
+from localsync._values import sending
+from localsync._values.journal import Call, Journal, Verb
+from localsync._values.keys import Key
+from localsync._values.records import Record, RowCodec, same, server_owns
+from localsync._values.sparing import spared_in_write
+
+
+class Transaction:
+    """One that has begun. Whoever began it must `end` it."""
+
+    def __init__(self, session: Session, handle: Handle, journal: Journal) -> None:
+        self.session = session
+        self.handle = handle
+        self.journal = journal
+        self.translating = Translating(session.paths.path)
+        self.now = time.time()
+        """Rows expire as of its start, or one could go between its reading and its renewal."""
+        self.found: dict[str, dict[Key, Record | None]] = {}
+        """Of replicated stores, the rows as they were before its first write to each."""
+        self._schema = handle.schema
+        self._changes = handle.sql.total_changes
+
+    @property
+    def sql(self) -> sqlite3.Connection:
+        self._check_under_way()
+        return self.handle.sql
+
+    def _check_under_way(self) -> None:
+        if self.session.forks.forked:
+            raise self.session.forks.refusal()
+        # SQLite rolls back by itself after some faults. Each later statement would commit alone.
+        if not self.handle.sql.in_transaction:
+            raise StorageError("an earlier fault undid this transaction; nothing of it is stored")
+
+    def look(self) -> None:
+        """It may have made a store, or undone that."""
+        self._check_under_way()
+        self.handle.look()
+
+    def expire(self, store: str, field: str) -> bool:
+        """Delete some of the rows that are due. False if there were none."""
+        return expiry.delete_due(self.sql, store, field, self.now) > 0
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undo what is written inside if it raises, since the error may be caught."""
+        calls = len(self.journal.calls)
+        with self.translating:
+            self.sql.execute("SAVEPOINT part")
+        try:
+            yield
+        except BaseException:
+            del self.journal.calls[calls:]
+            if not self.session.forks.forked and self.handle.sql.in_transaction:
+                self._undo_part()
+            raise
+        with self.translating:
+            self.sql.execute("RELEASE part")
+
+    def commit(self) -> None:
+        with self.translating:
+            sql = self.sql
+            unique.judge(sql)
+            if self.journal.calls:
+                self._queue(sql)
+            self.handle.transaction.commit()
+            self.session.check_intact(database_only=True)
+
+    def end(self) -> bool:
+        """Undo what is not committed, and release the lock. True if anything had been written."""
+        handle = self.handle
+        if handle.schema != self._schema:  # a version that is undone may come again, with others'
+            handle.schema = None
+        with self.translating:
+            handle.abort()
+        return handle.sql.total_changes != self._changes
+
+    def _undo_part(self) -> None:
+        sql = self.handle.sql
+        try:
+            sql.execute("ROLLBACK TO part")
+            sql.execute("RELEASE part")
+        except sqlite3.Error:
+            sql.rollback()  # or half of the part could be committed
+
+    def _queue(self, sql: sqlite3.Connection) -> None:
+        author = self.handle.upkeep.author
+        assert author is not None
+        self.journal.is_light = sending.rough_size(self.journal) < sending.LIGHT
+        Outbox(sql, author, summary.read(sql)).queue([self.journal])
+
+
+class TableStore:
+    """The `Store` of one operation: it reads and writes the table itself."""
+
+    def __init__(self, transaction: Transaction, codec: RowCodec) -> None:
+        self._transaction = transaction
+        self._codec = codec
+
+    def read(self, key: Key, *, guess: bool = False) -> Record | None:
+        with self._transaction.translating:
+            return lookups.row(self._transaction.sql, self._codec.store, key)
+
+    def is_missing_from_memory(self, key: Key) -> bool:
+        return False
+
+    def write(self, verb: Verb, changes: Mapping[Key, Record | None]) -> None:
+        transaction, store = self._transaction, self._codec.store
+        with transaction.translating:
+            old = tables.read_keys(transaction.sql, store, changes)
+        is_replicated = store in transaction.handle.replicated
+        if is_replicated:
+            changes = spared_in_write(self._codec, transaction.journal, verb, changes, old.get)
+        different = {key: new for key, new in changes.items() if not same(old[key], new)}
+        with transaction.translating:
+            tables.write(transaction.sql, store, different)
+        if is_replicated:
+            found = transaction.found.setdefault(store, {})
+            found |= {key: record for key, record in old.items() if key not in found}
+            transaction.journal.calls.append(Call(store, verb, changes, found))
+
+    def replace(self, records: Mapping[Key, Record]) -> None:
+        if self._codec.store in self._transaction.handle.replicated:
+            raise server_owns(self._codec.store, "cleared or replaced")
+        with self._transaction.translating:
+            tables.replace(self._transaction.sql, self._codec.store, records)
