@@ -13,6 +13,7 @@ from pathlib import Path
 
 from e2e.benchmarks import (
     against,
+    blocking,
     claims,
     live_queries,
     on_demand,
@@ -22,6 +23,7 @@ from e2e.benchmarks import (
     replication_server,
     replication_writes,
     report,
+    rules,
     scale,
     seeks,
     stalls,
@@ -43,8 +45,9 @@ OWN_SIDES = {
     **typed_writes.OWN_SIDES,
 }
 # These use what release 0.1.0 lacks, so --against leaves them out.
-NEWER = [claims.claims, seeks.seeks]
-SCREENS = [*NEWER, stalls.stalls]
+BLOCKING = [blocking.blocking_calls, blocking.script, rules.expiry, rules.unique]
+NEWER = [*BLOCKING, claims.claims, seeks.seeks]
+SCREENS = [claims.claims, seeks.seeks, stalls.stalls]
 # Each workload that needs PostgreSQL, with its rounds. --against leaves them out.
 REPLICATION = {
     replication_loads.first_load: 5,
@@ -58,7 +61,7 @@ REPLICATION = {
 SCALE = {scale.idle_machines: 1, scale.busy_machines: 1}
 WITH_A_SERVER = REPLICATION | SCALE
 # Each group has a table of its own in the manual, in this order, after that of all the rest.
-GROUPS = {"screens": SCREENS, "replication": REPLICATION, "scale": SCALE}
+GROUPS = {"blocking": BLOCKING, "screens": SCREENS, "replication": REPLICATION, "scale": SCALE}
 WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *NEWER, *WITH_A_SERVER]}
 
 

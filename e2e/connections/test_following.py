@@ -63,7 +63,7 @@ async def test_a_writer_killed_between_its_commit_and_its_ring_is_followed(tabs,
         tab.run("""
             from localsync._platform import doorbell
 
-            doorbell.ring = lambda *args, **options: os.kill(os.getpid(), signal.SIGKILL)
+            doorbell.Bells.ring = lambda *args, **options: os.kill(os.getpid(), signal.SIGKILL)
             await todos.insert({"id": 1})
         """)
         assert await next_changes(stream) == [("insert", 1, {"id": 1})]

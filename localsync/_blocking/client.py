@@ -16,7 +16,7 @@ from localsync._blocking.handle import Handle, Met
 from localsync._blocking.link import Link
 from localsync._blocking.session import Session
 from localsync._blocking.transaction import TableStore, Transaction
-from localsync._errors import ConnectionClosedError, StorageError, UniqueError, WrongContextError
+from localsync._errors import StorageError, UniqueError, WrongContextError
 from localsync._log import log
 from localsync._names.holders import this_thread
 from localsync._operations.declaration import Declaration
@@ -95,49 +95,41 @@ class Client:
             with self._translating:
                 transaction.look()
                 for declaration in declarations:
-                    self._prepare(transaction, declaration)
+                    self._prepare(transaction, declaration, at_once=True)
                 yield transaction.handle
             return
         now: float | None = time.time()
         while True:
-            with self.borrowing() as (session, handle), self._translating:
+            session, handle = self._borrow(Handle.begin_reading)
+            with self._translating:
                 try:
-                    is_current = _begin_reading(session, handle)
                     unready = [
-                        each
-                        for each in declarations
-                        if is_current and not self._is_ready(handle, each, now)
+                        each for each in declarations if not self._is_ready(handle, each, now)
                     ]
-                    if is_current and not unready:
+                    if not unready:
                         yield handle
                         return
                 finally:
-                    if not session.forks.forked:
-                        handle.sql.rollback()
+                    session.give_back(handle)
             for declaration in unready:
                 self.write(declaration, lambda store: None)
-                now = None  # or a writer of rows that are due already could keep it here
+            now = None  # or a writer of rows that are due already could keep it here
 
     def learn(self, declaration: Declaration) -> None:
-        """Before a write's arguments are checked: its store's key and rules, as they are now."""
+        """Have its codec know the store's key and rules as they are now."""
         with self.reading() as handle:
             self._stored(handle, declaration)
 
-    @contextmanager
-    def borrowing(self) -> Iterator[tuple[Session, Handle]]:
-        """A handle that is in no transaction, of a session that is opened if need be."""
+    def _borrow(self, begin: Callable[[Handle], None]) -> tuple[Session, Handle]:
+        """A handle that has begun a transaction, of a session that is opened if need be."""
         while True:
             session = self.link.session
             with self._translating:
                 handle = session.lend()
-            if handle is not None:
-                break
+                if handle is not None and session.begins(handle, begin):
+                    return session, handle
             if self.link.open():
                 self._declare_again()
-        try:
-            yield session, handle
-        finally:
-            session.give_back(handle)
 
     # Writing
 
@@ -148,63 +140,81 @@ class Client:
         *,
         is_transaction: bool = False,
     ) -> T:
+        outer = self._current.transaction
+        if outer is not None:
+            with outer.savepoint():
+                with self._translating:
+                    outer.look()
+                    self._prepare(outer, declaration, at_once=True)
+                return operation(TableStore(outer, declaration.codec))
         try:
-            return self._write(declaration, operation, is_transaction)
+            return self._write_alone(declaration, operation, is_transaction)
         except _IndexWasStale:
-            return self._write(declaration, operation, is_transaction)
+            return self._write_alone(declaration, operation, is_transaction)
 
-    def _write(
+    def _write_alone(
         self, declaration: Declaration, operation: Callable[[TableStore], T], is_transaction: bool
     ) -> T:
-        is_alone = self._current.transaction is None
+        """Expired rows get commits of their own, which no failure of the write undoes."""
         while True:
-            with self.transaction(Journal(is_transaction=is_transaction)) as transaction:
-                # Expired rows get commits of their own, which no failure of the write undoes.
+            transaction = self._begin(Journal(is_transaction=is_transaction))
+            try:
                 with self._translating:
-                    is_ready = self._prepare(transaction, declaration, at_once=not is_alone)
+                    is_ready = self._prepare(transaction, declaration, at_once=False)
                 if is_ready:
-                    return operation(TableStore(transaction, declaration.codec))
+                    result = operation(TableStore(transaction, declaration.codec))
+                transaction.commit()
+            except BaseException as error:
+                self._end(transaction, error)
+                raise
+            self._end(transaction, None)
+            if is_ready:
+                return result
 
     @contextmanager
-    def transaction(self, journal: Journal) -> Iterator[Transaction]:
+    def transaction(self, meta: bytes | None = None) -> Iterator[None]:
         """Inside another, it is a part of that."""
         outer = self._current.transaction
         if outer is not None:
-            if journal.meta not in (None, outer.journal.meta):
+            if meta not in (None, outer.journal.meta):
                 raise ValueError("a nested transaction joins the outer one; give meta to that one")
             with outer.savepoint():
-                yield outer
+                yield
             return
-        self._check_may_wait()
-        while True:
-            with self.borrowing() as (session, handle):
-                with self._translating:
-                    has_begun = _begin_writing(session, handle)
-                if has_begun:
-                    with self._running(Transaction(session, handle, journal)) as transaction:
-                        yield transaction
-                    return
-
-    @contextmanager
-    def _running(self, transaction: Transaction) -> Iterator[Transaction]:
-        session = transaction.session
-        holding = this_thread.transactions
+        transaction = self._begin(Journal(is_transaction=True, meta=meta))
         try:
-            try:
-                self._current.transaction = transaction
-                holding.append(session.paths.locks)
-                yield transaction
-                transaction.commit()
-            finally:
-                self._current.transaction = None
-                holding.remove(session.paths.locks)
-                has_written = not session.forks.forked and transaction.end()
-        except StorageError as error:
-            if repair.is_stale_index(error.__cause__ or error):
-                raise self._rebuild_indexes(session, transaction.handle) from error.__cause__
+            yield
+            transaction.commit()
+        except BaseException as error:
+            self._end(transaction, error)
             raise
-        if has_written:
-            session.announce_commit()
+        self._end(transaction, None)
+
+    def _begin(self, journal: Journal) -> Transaction:
+        self._check_may_wait()
+        session, handle = self._borrow(Handle.begin_writing)
+        transaction = self._current.transaction = Transaction(session, handle, journal)
+        this_thread.transactions.append(session.paths.locks)
+        return transaction
+
+    def _end(self, transaction: Transaction, error: BaseException | None) -> None:
+        """With no `error`, it has been committed."""
+        session = transaction.session
+        self._current.transaction = None
+        this_thread.transactions.remove(session.paths.locks)
+        if session.forks.forked:
+            return
+        try:
+            has_written = transaction.end()
+            if error is None and has_written:
+                session.announce_commit()
+            elif isinstance(error, StorageError) and repair.is_stale_index(
+                error.__cause__ or error
+            ):
+                raise self._rebuild_indexes(transaction.handle) from error.__cause__
+        finally:
+            with self._translating:
+                session.give_back(transaction.handle)
 
     def _check_may_wait(self) -> None:
         paths = self.link.session.paths
@@ -219,12 +229,12 @@ class Client:
                 "lock a write would wait for in vain; use that database object, or write afterwards"
             )
 
-    def _rebuild_indexes(self, session: Session, handle: Handle) -> _IndexWasStale:
-        name = session.paths.name
+    def _rebuild_indexes(self, handle: Handle) -> _IndexWasStale:
+        name = handle.paths.name
         log.warning("rebuilding the indexes of %r, as one is stale", name)
         with self._translating:
             try:
-                handle.transaction.begin(session.check_intact)
+                handle.begin_writing()
                 handle.transaction.rebuild_indexes(announce=False)
             finally:
                 handle.abort()
@@ -263,11 +273,10 @@ class Client:
         return not expiry.has_due(handle.sql, declaration.codec.store, field, now)
 
     def _prepare(
-        self, transaction: Transaction, declaration: Declaration, *, at_once: bool = True
+        self, transaction: Transaction, declaration: Declaration, *, at_once: bool
     ) -> bool:
         """False if it has deleted rows, and more may be due. `at_once`, it deletes them all."""
         handle, name = transaction.handle, declaration.codec.store
-        transaction.look()
         while (stored := self._stored(handle, declaration)) is None:
             try:
                 with transaction.savepoint():
@@ -295,31 +304,5 @@ class Client:
         with self.reading() as handle:
             if self._stored(handle, declaration) is not None:
                 return
-        with self.transaction(Journal()) as transaction, self._translating:
-            rulebook.define(transaction.sql, declaration.codec.store, declaration.wanted)
-
-
-def _begin_reading(session: Session, handle: Handle) -> bool:
-    """False if the session turns out to be of no more use."""
-    try:
-        handle.begin_reading()
-    except ConnectionClosedError:
-        session.retire()
-        return False
-    return True
-
-
-def _begin_writing(session: Session, handle: Handle) -> bool:
-    """The same."""
-    try:
-        try:
-            handle.transaction.begin(session.check_intact)
-            handle.look()
-        except BaseException:
-            handle.abort()
-            session.check_intact()  # a removal explains it better
-            raise
-    except ConnectionClosedError:
-        session.retire()
-        return False
-    return True
+        with self.transaction(), self.reading() as handle:
+            rulebook.define(handle.sql, declaration.codec.store, declaration.wanted)

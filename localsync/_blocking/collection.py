@@ -208,7 +208,8 @@ class Collection(Queryable[T], Mapping[Any, T]):
             InvalidRowError: A row cannot be stored, or fails the schema.
             TypeError: `rows` is one row, or is not iterable.
         """
-        self._write(lambda: operations.put_many(self._codec, rows))
+        self._client.learn(self._declaration)
+        self._client.write(self._declaration, operations.put_many(self._codec, rows))
 
     def update(self, key: Any, edit: Edit[T], *, default: T | Mapping[str, Any] | None = None) -> T:
         """Change a row. The edit runs under the write lock, so no update is lost.
@@ -282,8 +283,17 @@ class Collection(Queryable[T], Mapping[Any, T]):
 
     def _write(self, make: Callable[[], Operation]) -> Any:
         """The arguments are checked first, and the result copied last, with no lock held."""
-        self._client.learn(self._declaration)
-        return self._client.write(self._declaration, make())()
+        client, declaration = self._client, self._declaration
+        if client.is_in_transaction:  # where a rule that is not known would fail only at the end
+            client.learn(declaration)
+        try:
+            operation = make()
+        except InvalidRowError:  # the store may have come to have another key, or fewer rules
+            operation = None
+        if operation is None:
+            client.learn(declaration)
+            operation = make()
+        return client.write(declaration, operation)()
 
     def _key(self, given: object) -> Key:
         return operations.key_to_write(self._codec, given, self)

@@ -1,8 +1,8 @@
 """The database that blocking programs hold."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar, overload
@@ -19,7 +19,7 @@ from localsync._query.doubts import check_indexes
 from localsync._query.expressions import Expr, index_terms
 from localsync._storage.connection import open_sqlite
 from localsync._storage.layout import check_key, check_store_name
-from localsync._values.journal import Journal, encode_meta
+from localsync._values.journal import encode_meta
 from localsync._values.keys import KeyFields, key_fields
 from localsync._values.records import RowCodec
 from localsync._values.rules import UniqueArgument, named_rules
@@ -197,7 +197,7 @@ class Database:
                 todos.put({"id": 2, "votes": votes})
             ```
         """
-        return self._transaction(encode_meta(meta))
+        return self._client.transaction(encode_meta(meta))
 
     def info(self) -> DatabaseInfo:
         """Describe the database as it is now.
@@ -241,8 +241,3 @@ class Database:
         if self._client.is_in_transaction:
             raise RuntimeError("a transaction or an edit cannot close its database")
         self._link.close()
-
-    @contextmanager
-    def _transaction(self, meta: bytes | None) -> Iterator[None]:
-        with self._client.transaction(Journal(is_transaction=True, meta=meta)):
-            yield

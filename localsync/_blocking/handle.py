@@ -37,6 +37,7 @@ class Handle:
         version: int | None,
         timeout: float,
         ring: Callable[[], None],
+        check_intact: Callable[[], None],
     ) -> None:
         self.sql = sql
         self.paths = paths
@@ -48,6 +49,7 @@ class Handle:
         self.met: dict[str, Met] = {}
         self._timeout = timeout
         self._ring = ring
+        self._check_intact = check_intact
         self._lock: WriteLock | None = None
         self._transaction: WriteTransaction | None = None
 
@@ -59,10 +61,20 @@ class Handle:
             self._transaction = WriteTransaction(self.sql, self._lock, self.upkeep, self._ring)
         return self._transaction
 
+    @property
+    def is_busy(self) -> bool:
+        return self.sql.in_transaction or (self._lock is not None and self._lock.held)
+
     def begin_reading(self) -> None:
-        """Take a snapshot, which the caller ends even if this raises."""
+        """If this raises, the caller must `abort`."""
         self.sql.execute("BEGIN")
         self.when_free(self.look)
+
+    def begin_writing(self) -> None:
+        """The same."""
+        self.transaction.begin(self._check_intact)
+        if self.upkeep.whole_at != self.schema:
+            self.look()
 
     def look(self) -> None:
         """In a transaction. Raises `ConnectionClosedError` if a tool restored another version."""
@@ -86,7 +98,9 @@ class Handle:
 
     def abort(self) -> None:
         """Undo what is not committed, and release the write lock."""
-        if self._transaction is not None:
+        if self._transaction is None:
+            self.sql.rollback()
+        else:
             self._transaction.abort()
 
     def close(self) -> None:

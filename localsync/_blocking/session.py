@@ -15,11 +15,13 @@ import select
 import sqlite3
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
+from localsync._blocking.driver import Translating
 from localsync._blocking.handle import Handle, open_connection
-from localsync._errors import closed_error
+from localsync._errors import ConnectionClosedError, closed_error
 from localsync._log import log
 from localsync._names.leases import Lease, closure_asked
 from localsync._names.options import OpenOptions
@@ -66,6 +68,7 @@ class Session:
         self.writer = _FirstConnection(options.paths)
         self.forks = ForkGuard(options.paths.path, handles=self)
         self.timeout = math.inf if options.timeout is None else options.timeout
+        self.translating = Translating(options.paths.path)
         self.is_retired = False
         self.commits = 0
         """It rises with each that is heard of."""
@@ -74,6 +77,7 @@ class Session:
         self._handles: set[Handle] = set()
         self._idle: list[Handle] = []
         self._lent = 0
+        self._waiting = 0
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
         name = THREAD_PREFIX + options.paths.name
@@ -125,28 +129,39 @@ class Session:
             self._lent += 1
             if self._idle:
                 return self._idle.pop()
-        try:
-            return self._open_another()
-        except BaseException:
-            self.give_back(None)
-            raise
+        return self._open_another()
 
-    def give_back(self, handle: Handle | None) -> None:
+    def begins(self, handle: Handle, begin: Callable[[Handle], None]) -> bool:
+        """Unless it does, the handle is given back. False if the session is of no more use."""
+        try:
+            begin(handle)
+        except BaseException as error:
+            self.give_back(handle)
+            is_gone = isinstance(error, Exception) and not self.identity.intact()
+            if not (is_gone or isinstance(error, ConnectionClosedError)):
+                raise
+            self.retire()
+            return False
+        return True
+
+    def give_back(self, handle: Handle) -> None:
+        """It ends whatever the handle has under way."""
         if self.forks.forked:
             return
         try:
-            if handle is not None and (len(self._idle) >= _MOST_IDLE or handle.sql.in_transaction):
-                spare = handle
-                handle = None
-                self._handles.remove(spare)
-                spare.close()
-        finally:
-            with self._lock:
-                self._lent -= 1
-                if handle is not None:
-                    self._idle.append(handle)
-                if self.is_retired:
-                    self._changed.notify_all()
+            if handle.is_busy:
+                handle.abort()
+        except BaseException:
+            self._discard(handle)
+            raise
+        if len(self._idle) >= _MOST_IDLE:
+            self._discard(handle)
+            return
+        with self._lock:
+            self._idle.append(handle)
+            self._lent -= 1
+            if self.is_retired:
+                self._changed.notify_all()
 
     def check_intact(self, *, database_only: bool = False) -> None:
         if not self.identity.intact(database_only=database_only):
@@ -154,23 +169,35 @@ class Session:
             raise closed_error(self.paths.name, "removed")
 
     def _open_another(self) -> Handle | None:
-        if not self.identity.intact():  # a new connection would get another WAL than the others
-            self.retire()
-            self.give_back(None)
-            return None
-        sql = open_connection(self.paths)
-        handle = self._new_handle(sql)
+        """It counts as lent already."""
+        handle = None
         try:
-            handle.when_free(partial(layout.configure, sql, self._durability))
-            sql.raise_shield(self.paths.path, files.companions(self.paths.path).shm)
+            if self.identity.intact():  # or a new connection might get another WAL than the rest
+                handle = self._new_handle(open_connection(self.paths))
+                handle.when_free(partial(layout.configure, handle.sql, self._durability))
+                handle.sql.raise_shield(self.paths.path, files.companions(self.paths.path).shm)
+                return handle
+            self.retire()
         except BaseException:
-            self._handles.remove(handle)
-            handle.close()
+            self._discard(handle)
             raise
-        return handle
+        self._discard(None)
+        return None
+
+    def _discard(self, handle: Handle | None) -> None:
+        try:
+            if handle is not None:
+                self._handles.remove(handle)
+                handle.close()
+        finally:
+            with self._lock:
+                self._lent -= 1
+                self._changed.notify_all()
 
     def _new_handle(self, sql: Connection) -> Handle:
-        handle = Handle(sql, self.paths, self.version, self.timeout, self.announce_commit)
+        handle = Handle(
+            sql, self.paths, self.version, self.timeout, self.announce_commit, self.check_intact
+        )
         self._handles.add(handle)
         return handle
 
@@ -178,19 +205,24 @@ class Session:
 
     def announce_commit(self) -> None:
         assert self._lease is not None
-        doorbell.ring(self.paths.locks, doorbell.COMMITTED, but=self._lease.bell)
+        self._lease.announce_commit()
         self._note_commit()
 
     def wait_for_commit(self, seen: int, seconds: float) -> None:
         """Until `commits` has passed `seen`, or the session is retired."""
         if not self.is_retired:
             with self._lock:
-                self._changed.wait_for(lambda: self.commits != seen or self.is_retired, seconds)
+                self._waiting += 1
+                try:
+                    self._changed.wait_for(lambda: self.commits != seen or self.is_retired, seconds)
+                finally:
+                    self._waiting -= 1
 
     def _note_commit(self) -> None:
-        with self._lock:
-            self.commits += 1
-            self._changed.notify_all()
+        self.commits += 1
+        if self._waiting:
+            with self._lock:
+                self._changed.notify_all()
 
     # Retiring
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from localsync._blocking.driver import Translating
 from localsync._blocking.handle import Handle
 from localsync._blocking.session import Session
 from localsync._errors import StorageError
@@ -26,7 +25,7 @@ class Transaction:
         self.session = session
         self.handle = handle
         self.journal = journal
-        self.translating = Translating(session.paths.path)
+        self.translating = session.translating
         self.now = time.time()
         """Rows expire as of its start, or one could go between its reading and its renewal."""
         self.found: dict[str, dict[Key, Record | None]] = {}
@@ -120,14 +119,14 @@ class TableStore:
 
     def write(self, verb: Verb, changes: Mapping[Key, Record | None]) -> None:
         transaction, store = self._transaction, self._codec.store
-        with transaction.translating:
-            old = tables.read_keys(transaction.sql, store, changes)
+        sql = transaction.sql
         is_replicated = store in transaction.handle.replicated
-        if is_replicated:
-            changes = spared_in_write(self._codec, transaction.journal, verb, changes, old.get)
-        different = {key: new for key, new in changes.items() if not same(old[key], new)}
-        with transaction.translating:
-            tables.write(transaction.sql, store, different)
+        with transaction.translating:  # a schema's own errors come as `InvalidRowError`
+            old = tables.read_keys(sql, store, changes)
+            if is_replicated:
+                changes = spared_in_write(self._codec, transaction.journal, verb, changes, old.get)
+            different = {key: new for key, new in changes.items() if not same(old[key], new)}
+            tables.write(sql, store, different)
         if is_replicated:
             found = transaction.found.setdefault(store, {})
             found |= {key: record for key, record in old.items() if key not in found}

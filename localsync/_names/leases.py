@@ -24,6 +24,10 @@ class Lease:
         self.path = self._claim.path
         self.bell = doorbell.install(folder, owner)
         """None where there are no named pipes: the connection must then poll."""
+        self._others = doorbell.Bells(folder, own=self.bell)
+
+    def announce_commit(self) -> None:
+        self._others.ring(doorbell.COMMITTED)
 
     def drop(self) -> None:
         if self.bell is not None:
@@ -55,7 +59,7 @@ def ask_closure(folder: Path, reason: CloseReason) -> Claim:
     # Release 0.1.0 reads the first word, and fails on one that it does not know. We read the last.
     words = "delete-restore" if reason == "restore" else reason
     marker = Claim(folder / f"{_MARKER}{words}-{new_owner()}")
-    doorbell.ring(folder, doorbell.ATTENTION)
+    doorbell.Bells(folder).ring(doorbell.ATTENTION)
     return marker
 
 

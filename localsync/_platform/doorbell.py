@@ -1,6 +1,7 @@
 """A named pipe for each connection. A ring is only a hint to look, so a lost one does no harm."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,8 @@ ATTENTION = b"!"
 # Both ends read and write: a pure reader would spin at end of file, and a pure writer get SIGPIPE.
 _MODE = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
 _PIPE_CAPACITY = 65536
+_CLOCK_TICK = 50_000_000
+"""Nanoseconds within which two changes to a folder may be given the same time."""
 
 
 class Doorbell:
@@ -59,17 +62,34 @@ def install(folder: Path, owner: str) -> Doorbell | None:
         return None
 
 
-def ring(folder: Path, signal: bytes, *, but: Doorbell | None = None) -> None:
-    """Ring every doorbell in a folder. A full pipe holds a ring already."""
-    own = None if but is None else but.name
-    try:
-        names = os.listdir(folder)
-    except OSError:
-        return
-    for name in names:
-        if name.startswith(PREFIX) and name != own:
+class Bells:
+    """The doorbells in a folder, but for its user's own. Any thread may ring them."""
+
+    def __init__(self, folder: Path, own: Doorbell | None = None) -> None:
+        self._folder = str(folder)
+        self._own = None if own is None else own.name
+        self._listed: tuple[int | None, list[str]] = None, []
+        """When the folder last changed, and the pipes that it had since."""
+
+    def ring(self, signal: bytes) -> None:
+        """A full pipe holds a ring already."""
+        try:
+            pipes = self._pipes()
+        except OSError:
+            return
+        for pipe in pipes:
             with suppress(OSError):
-                _write(f"{folder}/{name}", signal)
+                _write(pipe, signal)
+
+    def _pipes(self) -> list[str]:
+        changed_at = os.stat(self._folder).st_mtime_ns
+        listed_at, pipes = self._listed
+        if changed_at != listed_at:
+            is_settled = time.time_ns() - changed_at > _CLOCK_TICK
+            names = [name for name in os.listdir(self._folder) if name.startswith(PREFIX)]
+            pipes = [f"{self._folder}/{name}" for name in names if name != self._own]
+            self._listed = changed_at if is_settled else None, pipes
+        return pipes
 
 
 def _write(pipe: str, signal: bytes) -> None:

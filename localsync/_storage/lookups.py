@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection
+from functools import lru_cache
 
 from localsync._storage import tables
 from localsync._storage.quoting import quote
@@ -12,12 +13,17 @@ from localsync._values.records import Record
 
 def row(sql: sqlite3.Connection, store: str, key: Key) -> Record | None:
     try:
-        found = sql.execute(f"{tables.select(store)} WHERE key = ?", [to_column(key)]).fetchall()
+        found = sql.execute(_by_key(store), [to_column(key)]).fetchall()
     except sqlite3.OperationalError:
         if exists(sql, store):
             raise
         return None
-    return Record(found[0][1]) if found else None
+    return Record(found[0][0]) if found else None
+
+
+@lru_cache(maxsize=256)
+def _by_key(store: str) -> str:
+    return f"SELECT CAST(value AS BLOB) FROM {quote(store)} WHERE key = ?"
 
 
 def count_others(sql: sqlite3.Connection, store: str, but: Collection[Key]) -> int:

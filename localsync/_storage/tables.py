@@ -8,6 +8,7 @@ import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from localsync._storage import unique
@@ -94,9 +95,16 @@ def page_after(
 def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[Key, Record | None]:
     """Each key's row, or None where it has none."""
     found: dict[Key, Record | None] = dict.fromkeys(keys)
-    for chunk in chunks(list(map(to_column, found))):
-        found |= records(sql.execute(f"{select(store)} WHERE key IN ({marks(chunk)})", chunk))
+    columns = list(map(to_column, found))
+    for start in range(0, len(columns), _CHUNK):
+        chunk = columns[start : start + _CHUNK]
+        found |= records(sql.execute(_select_keys(store, len(chunk)), chunk))
     return found
+
+
+@lru_cache(maxsize=512)
+def _select_keys(store: str, keys: int) -> str:
+    return f"{select(store)} WHERE key IN ({marks(range(keys))})"
 
 
 def write(sql: sqlite3.Connection, store: str, *writes: Mapping[Key, Record | None]) -> None:
@@ -131,12 +139,7 @@ def _put(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
         _put(sql, store, puts[:middle])
         _put(sql, store, puts[middle:])
         return
-    values = ", ".join(["(?, CAST(? AS TEXT))"] * rows)
-    # Without the alias, `excluded.value` is the old value in a store named "excluded".
-    upsert = (
-        f"INSERT INTO {quote(store)} AS _stored (key, value) VALUES {values} "
-        "ON CONFLICT (key) DO UPDATE SET value = excluded.value"
-    )
+    upsert = _upsert(store, rows)
     try:
         sql.execute(upsert, puts)
     except sqlite3.IntegrityError as error:
@@ -144,6 +147,16 @@ def _put(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
             raise
         unique.put_off_judging(sql)  # the rest of the write may yet mend it
         sql.execute(upsert, puts)
+
+
+@lru_cache(maxsize=512)
+def _upsert(store: str, rows: int) -> str:
+    values = ", ".join(["(?, CAST(? AS TEXT))"] * rows)
+    # Without the alias, `excluded.value` is the old value in a store named "excluded".
+    return (
+        f"INSERT INTO {quote(store)} AS _stored (key, value) VALUES {values} "
+        "ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+    )
 
 
 def replace(sql: sqlite3.Connection, store: str, new: Mapping[Key, Record]) -> None:

@@ -19,7 +19,7 @@ class Upkeep:
         self._path = path
         self._version = version
         self._version_held_at: int | None = None
-        self._whole_at: int | None = None
+        self.whole_at: int | None = None
         """The latest schema versions at which each was found to be so."""
         self.author: Author | None = None
         """Whose mutations the connection makes; None if no store is replicated. `mend` sets it."""
@@ -43,7 +43,7 @@ class Upkeep:
         With a trigger missing, a write would be unheard, and a stale one would pass for current.
         """
         schema = schema_version(sql)
-        if schema == self._whole_at:
+        if schema == self.whole_at:
             return False
         self.check_version(sql)
         for store in repair.add_missing_parts(sql):
@@ -51,7 +51,7 @@ class Upkeep:
         if schema_version(sql) != schema:
             return True
         self.author = self._author_now(sql)
-        self._whole_at = schema
+        self.whole_at = schema
         return False
 
     def _author_now(self, sql: sqlite3.Connection) -> Author | None:

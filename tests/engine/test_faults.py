@@ -11,10 +11,9 @@ import pytest
 import localsync
 from localsync import ConnectionClosedError
 from localsync._backends import engine
-from localsync._backends.sqlite import position
+from localsync._backends.sqlite import handles, position
 from localsync._platform import doorbell
 from localsync._query.table import Table
-from localsync._storage import transaction
 from localsync._writes.queue import WriteQueue
 from tests.connections.support import eventually
 from tests.gates import HeldHandler, answered, is_closure, outcome, raised, table
@@ -36,10 +35,10 @@ def is_caused_by_the_bug(error):
 
 
 STEPS = {  # and whether a stale write gets as far as being stored
-    "on the writer's thread": (transaction, "store_batch", False),
+    "on the writer's thread": (handles, "store_batch", False),
     "while the lock is kept for a rerun": (WriteQueue, "take_back", False),
     "in taking in news": (position, "weigh", False),
-    "just after the commit": (doorbell, "ring", True),
+    "just after the commit": (doorbell.Bells, "ring", True),
     "in reporting the commit": (WriteQueue, "commit", True),
 }
 

@@ -180,7 +180,7 @@ class BusyWorld:
         self.tool.sql.executescript(f"BEGIN IMMEDIATE; {self._others.pop(0)} COMMIT;")
         self._theirs |= {mark for mark in self._stored_marks() if mark[2].startswith("theirs")}
         locks = self.db._backend.handles.paths.locks
-        await asyncio.to_thread(doorbell.ring, locks, doorbell.ATTENTION)
+        await asyncio.to_thread(doorbell.Bells(locks).ring, doorbell.ATTENTION)
 
     # What must hold at its end
 

@@ -102,8 +102,9 @@ class Handles:
             self.catalog = layout.read_catalog(sql)
             self.summary = summary.read_if_any(sql)
             version = layout.stored_version(sql, self.paths.path)
+        self._announce_commit = self._lease.announce_commit
         self._upkeep = Upkeep(self.paths.name, self.paths.path, version)
-        ring = partial(doorbell.ring, self.paths.locks, doorbell.COMMITTED)
+        ring = partial(doorbell.Bells(self.paths.locks).ring, doorbell.COMMITTED)  # our own too
         self._transaction = WriteTransaction(sql, self._lock, self._upkeep, ring)
         self._identity = Identity(self.paths.path, [self._lease.path])
 
@@ -249,7 +250,7 @@ class Handles:
         finally:
             self._transaction.abort()
         if is_logged:
-            doorbell.ring(self.paths.locks, doorbell.COMMITTED, but=self.bell)
+            self._announce_commit()
         return result, is_logged
 
     def _mend(self, indexes: bool) -> None:
@@ -267,7 +268,7 @@ class Handles:
         finally:
             self._write_lock.release()
         if stored.head != stored.news.head:
-            doorbell.ring(self.paths.locks, doorbell.COMMITTED, but=self.bell)
+            self._announce_commit()
 
     def _keep_lock_for(self, reruns: Reruns) -> None:
         """A loop that is blocked must not block other processes. But one that is always slow must

@@ -1,0 +1,91 @@
+"""What a store's rules cost: expiry in a large store, and a unique rule under many writers."""
+
+import asyncio
+import atexit
+import time
+from contextlib import ExitStack
+from functools import cache
+from statistics import median
+
+import localsync
+from e2e.benchmarks.measure import Figure, alone, check, row, scratch, timed
+from localsync import blocking
+
+SMALL, LARGE, DUE = 10_000, 1_000_000, 1000
+TASKS, INSERTS_A_TURN, TURNS = 100, 20, 10
+
+_kept = ExitStack()
+atexit.register(_kept.close)
+
+
+def open_sessions(folder, size):
+    db = blocking.connect(str(size), directory=folder)
+    return db, db.collection("sessions", expires="until")
+
+
+def fill(folder):
+    far = time.time() + 86_400
+    for size in (SMALL, LARGE):
+        db, sessions = open_sessions(folder, size)
+        with db:
+            for start in range(0, size - DUE, DUE):
+                sessions.put_many(row(n) | {"until": far + n} for n in range(start, start + DUE))
+
+
+@cache
+def filled_folder():
+    """All rounds share it, as each leaves it as it was."""
+    folder = _kept.enter_context(scratch())
+    alone(fill, folder)
+    return folder
+
+
+def expiry_times(folder):
+    """Rows expire about in the order of their making, so those that are due lie together."""
+    stores = {size: open_sessions(folder, size) for size in (SMALL, LARGE)}
+    times = {size: [] for size in stores}
+    for _ in range(TURNS):
+        for size, (db, sessions) in stores.items():
+            sessions.put_many(row(n) | {"until": time.time()} for n in range(size - DUE, size))
+            check(db.info().stores["sessions"], size)
+            with timed(times[size]):
+                sessions.get(0)
+            check(db.info().stores["sessions"], size - DUE)
+    return [median(own) * 1000 for own in times.values()]
+
+
+def expiry():
+    small, large = alone(expiry_times, filled_folder())
+    workload = "expiring 1,000 rows among 1,000,000"
+    yield Figure(workload, "ms", large, "itself among 10,000", small, at_most=2)
+
+
+async def insert_times(folder):
+    async def task(users, first):
+        for number in range(first, first + INSERTS_A_TURN):
+            await users.insert(row(number) | {"email": f"user{number * 7919}@example.com"})
+
+    async with (
+        localsync.connect("ruled", directory=folder) as ruled,
+        localsync.connect("plain", directory=folder) as plain,
+    ):
+        times = {
+            await ruled.collection("users", unique=["email"]): [],
+            await plain.collection("users"): [],
+        }
+        each_turn = TASKS * INSERTS_A_TURN
+        for start in range(0, TURNS * each_turn, each_turn):
+            for users, own in times.items():
+                firsts = range(start, start + each_turn, INSERTS_A_TURN)
+                with timed(own):
+                    await asyncio.gather(*(task(users, first) for first in firsts))
+        for db in (ruled, plain):
+            check((await db.info()).stores["users"], TURNS * each_turn)
+    return [sum(own) / (TURNS * each_turn) * 1e6 for own in times.values()]
+
+
+def unique():
+    with scratch() as folder:
+        ruled, plain = alone(insert_times, folder)
+    workload = "an insert under a unique rule, 100 tasks"
+    yield Figure(workload, "µs", ruled, "itself with none", plain, at_most=1.5)
