@@ -1,5 +1,7 @@
 """Runs six workers and a plain reader, and kills and stops the workers at random.
 
+Two of the workers are blocking programs, with threads and with children that may outlive them.
+
 Usage: python -m e2e.chaos.storm FOLDER SEED KILLS
 
 The seed fixes every choice, though not the timing. This process opens no database while it forks
@@ -7,17 +9,46 @@ its children, which is quicker than starting an interpreter for each.
 """
 
 import asyncio
+import fcntl
 import itertools
 import os
 import random
 import signal
 import sys
 import time
-import traceback
 from pathlib import Path
 
-from e2e.chaos.history import WORKERS, Recorder
+from e2e.chaos import history, variety
+from e2e.chaos.blocking_worker import BlockingWorker
+from e2e.chaos.history import WORKERS, Recorder, last_words
 from e2e.chaos.workers import PATIENCE, Worker, keep_reading, read_plainly
+
+BLOCKING_SLOTS = range(WORKERS - 2, WORKERS)
+
+
+class Group:
+    """A process group, whose leader kills all of it when the storm ends, however that happens."""
+
+    def __init__(self):
+        ended, self._running = os.pipe()
+        self._leader = os.fork()
+        if not self._leader:
+            try:
+                os.close(self._running)
+                os.read(ended, 1)
+                os.killpg(os.getpid(), signal.SIGKILL)
+            finally:
+                os._exit(0)
+        os.setpgid(self._leader, self._leader)
+        os.close(ended)
+
+    def join(self):
+        os.setpgid(0, self._leader)
+        os.close(self._running)
+
+    def end(self):
+        os.close(self._running)
+        os.waitpid(self._leader, 0)
 
 
 class Storm:
@@ -27,6 +58,7 @@ class Storm:
         self.record = Recorder(self.history, "storm")
         self.names = itertools.count()
         self.pids = {}
+        self.group = Group()
 
     def run(self, kills):
         for slot in [*range(WORKERS), "reader"]:
@@ -37,7 +69,10 @@ class Storm:
                 self.kill_beside_a_stopped_worker()
             else:
                 self.kill(self.draw.randrange(WORKERS))
+        self.wait_for_variety()
         (self.folder / "calm").touch()
+        self.wait_until(self.all_are_calm, "the workers and their children to calm down")
+        (self.folder / "still").touch()
         self.wait_until(self.all_have_ended, "the survivors to finish and converge")
         read_plainly(self.record, self.folder, kind="stored")
 
@@ -47,16 +82,14 @@ class Storm:
             self.pids[slot] = pid
             return
         draw, record = random.Random(f"{self.seed} {name}"), Recorder(self.history, name)
-        try:
+        with last_words(record, self.folder):
+            self.group.join()
             if slot == "reader":
                 keep_reading(draw, record, self.folder)
+            elif slot in BLOCKING_SLOTS:
+                BlockingWorker(slot, draw, record, self.folder).run()
             else:
                 asyncio.run(Worker(slot, draw, record, self.folder).run())
-        except BaseException:
-            record.add("crash", why=traceback.format_exc())
-            (self.folder / "crashed").touch()
-        finally:
-            os._exit(0)
 
     def kill(self, slot):
         os.kill(self.pids[slot], signal.SIGKILL)
@@ -74,7 +107,7 @@ class Storm:
 
     def let_work_happen(self):
         """Pace the kills by the work done, so that a slow machine tests as much as a fast one."""
-        operations = self.draw.randint(0, 30)
+        operations = self.draw.randint(0, 24)
         with self.history.open("rb") as lines:
             lines.seek(0, os.SEEK_END)
 
@@ -85,6 +118,23 @@ class Storm:
 
             self.wait_until(enough, "any worker to get something done")
         time.sleep(self.draw.uniform(0, 0.005))
+
+    def wait_for_variety(self):
+        """A short storm may lack a rare kind of operation. The test names any that never comes."""
+        deadline = time.monotonic() + PATIENCE
+        while variety.missing(history.read(self.history)) and time.monotonic() < deadline:
+            for _ in range(5):
+                self.let_work_happen()
+
+    def all_are_calm(self):
+        if len(list(self.folder.glob("calm-*"))) < WORKERS:
+            return False
+        with (self.folder / "children").open("a") as children:
+            try:
+                fcntl.flock(children, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
 
     def all_have_ended(self):
         self.pids = {s: pid for s, pid in self.pids.items() if not os.waitpid(pid, os.WNOHANG)[0]}
@@ -110,3 +160,4 @@ if __name__ == "__main__":
         for pid in storm.pids.values():
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
+        storm.group.end()

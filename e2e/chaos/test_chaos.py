@@ -1,4 +1,7 @@
-"""Six processes write, upgrade and delete under SIGKILL and SIGSTOP, beside a plain reader."""
+"""Six processes write, claim, upgrade and delete under SIGKILL and SIGSTOP.
+
+Four use asyncio, and two are blocking programs with threads and forks. A plain reader looks on.
+"""
 
 import subprocess
 import sys
@@ -6,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from e2e.chaos import checker, history
+from e2e.chaos import checker, history, variety
 
 
 def pytest_generate_tests(metafunc):
@@ -30,9 +33,12 @@ def test_the_history_of_a_storm_is_that_of_a_correct_database(request, folder, s
     signals, ops = Counter(event["event"] for event in events), checker.operations(events).values()
     print(f"\nchaos: {signals['kill']} kills, {signals['stop']} stops, {lives} databases in turn")
     for outcome, label in [("done", "done"), ("failed", "failed"), ("unknown", "cut by a kill")]:
-        counts = Counter(op.kind for op in ops if op.outcome == outcome)
-        print(f"  {label}:", ", ".join(f"{n} {kind}" for kind, n in counts.most_common()))
+        for client in ("asyncio", "blocking"):
+            counts = Counter(op.kind for op in ops if (op.outcome, op.client) == (outcome, client))
+            listed = ", ".join(f"{n} {kind}" for kind, n in counts.most_common())
+            print(f"  {label}, {client}: {listed}")
     assert signals["kill"] == kills
+    assert variety.missing(events) == []
 
     # The checker is not blind to this history: take the last acknowledged write out of the file.
     last = max((op for op in ops if op.last), key=lambda op: op.ended)

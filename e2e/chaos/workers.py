@@ -1,4 +1,4 @@
-"""The programs that chaos is aimed at: a user of localsync, and a plain SQLite reader."""
+"""The programs that chaos is aimed at: an asyncio user of localsync, and a plain SQLite reader."""
 
 import asyncio
 import json
@@ -7,14 +7,11 @@ import time
 from contextlib import closing, suppress
 
 import localsync
-from e2e.chaos.history import ACCOUNTS, OPENING_BALANCE, STORES, WORKERS
+from e2e.chaos import moves
+from e2e.chaos.history import ACCOUNTS, STORES, WORKERS
 from localsync import F
 
 PATIENCE = 60
-
-
-class Overdrawn(Exception):
-    """Ends a transfer after it has changed one of its two rows."""
 
 
 class Worker:
@@ -31,7 +28,7 @@ class Worker:
             actions = [self.write_some, self.look, self.upgrade, self.delete]
             await self.draw.choices(actions, weights=[75, 19, 4, 2])[0]()
         (self.folder / f"calm-{self.slot}").touch()
-        while len(list(self.folder.glob("calm-*"))) < WORKERS:
+        while not (self.folder / "still").exists():
             await asyncio.sleep(0.01)
         await self.converge()
 
@@ -61,7 +58,7 @@ class Worker:
         if self.db is not None:
             await self.db.close()
         self.db, self.latest = db, None
-        self.stores = {name: db.collection(name, mode=self.mode) for name in STORES}
+        self.stores = moves.collections(db, mode=self.mode)
         with suppress(localsync.ConnectionClosedError):
             self.life = (await self.stores["left"].fetch("a1"))["log"][0]
 
@@ -70,14 +67,17 @@ class Worker:
         id = self.record.begin(kind, version=self.db.version, after=self.latest, **facts)
         try:
             seen = await action(id)
-        except (localsync.ConnectionClosedError, Overdrawn) as error:
+        except (localsync.ConnectionClosedError, moves.Overdrawn) as error:
             self.record.add("failed", id=id, why=type(error).__name__)
+        except localsync.UniqueError as error:
+            self.record.add("failed", id=id, life=self.life, **moves.refusal(error))
         else:
             self.record.add("done", id=id, life=self.life, seen=seen)
             self.latest = id
 
     async def write_some(self):
-        writes = self.draw.choices([self.note, self.append, self.transfer], [1, 2, 3], k=3)
+        kinds = [self.note, self.append, self.transfer, self.claim, self.swap]
+        writes = self.draw.choices(kinds, [1, 2, 3, 3, 1], k=3)
         await asyncio.gather(*(write() for write in writes[: self.draw.randint(1, 3)]))
 
     async def note(self, *, last=False):
@@ -92,27 +92,31 @@ class Worker:
 
         async def update(id):
             row = await self.stores[ACCOUNTS[key]].update(key, lambda row: row["log"].append(id))
-            return {key: {**row, "log": row["log"][:-1]}}
+            return moves.unlogged(row)
 
         await self.perform("append", update, gains={key: 0})
 
     async def transfer(self):
-        payee, payer, bystander = keys = self.draw.sample(list(ACCOUNTS), 3)
-        amount, stores = self.draw.randint(1, 60), self.stores
-        gains = {payee: amount, payer: -amount}
+        await self.transact("transfer", *moves.transfer(self.draw))
 
-        def move(id):
-            seen = {key: stores[ACCOUNTS[key]][key] for key in (payee, payer, bystander)}
-            for key in keys[:2]:
-                if (balance := seen[key]["balance"] + gains[key]) < 0:
-                    raise Overdrawn
-                fields = {"balance": balance, "log": [*seen[key]["log"], id]}
-                stores[ACCOUNTS[key]].update(key, fields)
-            return seen
+    async def claim(self):
+        kind, key, edit, facts = moves.claim(self.draw)
 
-        await self.perform(
-            "transfer", lambda id: self.db.transaction(lambda: move(id)), gains=gains
-        )
+        async def update(id):
+            row = await self.stores[ACCOUNTS[key]].update(key, lambda row: edit(row, id))
+            return moves.unlogged(row)
+
+        await self.perform(kind, update, **facts)
+
+    async def swap(self):
+        with suppress(localsync.ConnectionClosedError):
+            rows = [await self.stores[ACCOUNTS[key]].fetch(key) for key in moves.pair(self.draw)]
+            if rows[0]["badge"] != rows[1]["badge"]:
+                await self.transact("swap", *moves.swap(*rows))
+
+    async def transact(self, kind, move, facts):
+        stores = self.stores
+        await self.perform(kind, lambda id: self.db.transaction(lambda: move(stores, id)), **facts)
 
     async def look(self, kind=None):
         """A "glance" may lag behind other processes. A "look" refreshes first, and may not."""
@@ -136,14 +140,9 @@ class Worker:
 
         async def migrate(upgrade):
             seen = {row["id"]: row for name in STORES for row in await upgrade.rows(name)}
-            for key, store in ACCOUNTS.items():
-                row = seen.get(key, {"id": key, "balance": OPENING_BALANCE, "log": []})
-                await upgrade.put_many(
-                    store, [{**row, "version": version, "log": [*row["log"], id]}]
-                )
-            await upgrade.put_many("notes", [])
-            life = seen["a1"]["log"][0] if seen else id
-            ran.update(seen=seen, life=life, version=upgrade.old_version)
+            for call in moves.migration(upgrade, seen, id):
+                await call
+            ran.update(seen=seen, life=moves.life(seen) or id, version=upgrade.old_version)
 
         try:
             db = await self.connect(version=version, on_upgrade=migrate)
