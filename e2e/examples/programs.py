@@ -46,3 +46,7 @@ async def read_until(process, wanted):
         assert line, "".join(lines)
         lines.append(line.decode())
     return lines
+
+
+async def until_it_says(process, text):
+    return "".join(await read_until(process, lambda lines: lines and text in lines[-1]))
