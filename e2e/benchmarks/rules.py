@@ -24,40 +24,45 @@ def open_sessions(folder, size):
 
 
 def fill(folder):
-    far = time.time() + 86_400
     for size in (SMALL, LARGE):
         db, sessions = open_sessions(folder, size)
         with db:
-            for start in range(0, size - DUE, DUE):
-                sessions.put_many(row(n) | {"until": far + n} for n in range(start, start + DUE))
+            for start in range(0, size, DUE):
+                sessions.put_many(lasting(range(start, start + DUE)))
+
+
+def lasting(keys):
+    return [row(key) | {"until": 4e9 + key} for key in keys]
 
 
 @cache
 def filled_folder():
-    """All rounds share it, as each leaves it as it was."""
+    """All rounds share it, as each leaves the same rows."""
     folder = _kept.enter_context(scratch())
     alone(fill, folder)
     return folder
 
 
-def expiry_times(folder):
-    """Rows expire about in the order of their making, so those that are due lie together."""
+def expiry_times(folder, scattered):
     stores = {size: open_sessions(folder, size) for size in (SMALL, LARGE)}
     times = {size: [] for size in stores}
     for _ in range(TURNS):
         for size, (db, sessions) in stores.items():
-            sessions.put_many(row(n) | {"until": time.time()} for n in range(size - DUE, size))
+            keys = range(0, size, size // DUE) if scattered else range(DUE)
+            sessions.put_many(row(key) | {"until": time.time()} for key in keys)
             check(db.info().stores["sessions"], size)
             with timed(times[size]):
                 sessions.get(0)
             check(db.info().stores["sessions"], size - DUE)
+            sessions.put_many(lasting(keys))
     return [median(own) * 1000 for own in times.values()]
 
 
 def expiry():
-    small, large = alone(expiry_times, filled_folder())
-    workload = "expiring 1,000 rows among 1,000,000"
-    yield Figure(workload, "ms", large, "itself among 10,000", small, at_most=2)
+    for scattered, which in [(False, "the oldest"), (True, "scattered by key")]:
+        small, large = alone(expiry_times, filled_folder(), scattered)
+        workload = f"expiring 1,000 rows among 1,000,000, {which}"
+        yield Figure(workload, "ms", large, "itself among 10,000", small, at_most=2)
 
 
 async def insert_times(folder):

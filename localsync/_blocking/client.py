@@ -62,22 +62,14 @@ class Client:
 
     def row(self, declaration: Declaration, key: Key) -> Record | None:
         """As `reading` would give it, but sooner where the handle knows the store already."""
-        name = declaration.codec.store
         session = self.link.session
         handle = None
         try:
             if self._current.transaction is None and (handle := session.lend()):
-                met = handle.met.get(name)
+                met = handle.met.get(declaration)
                 if met is not None and met.wanted is declaration.wanted:
-                    # A statement with a row yet to give holds the snapshot, as BEGIN would.
-                    schema = handle.sql.execute("PRAGMA schema_version")
-                    try:
-                        record = lookups.row(handle.sql, name, key)
-                        field = met.stored.rules.expires
-                        is_due = field and expiry.has_due(handle.sql, name, field, time.time())
-                    finally:
-                        [(version,)] = schema
-                    if version == handle.schema and not is_due:
+                    is_current, record = handle.row(met, key)
+                    if is_current:
                         return record
         except (sqlite3.Error, OSError):
             pass  # the long way waits for it, or says what is wrong
@@ -85,7 +77,7 @@ class Client:
             if handle is not None:
                 session.give_back(handle)
         with self.reading([declaration]) as handle:
-            return lookups.row(handle.sql, name, key)
+            return lookups.row(handle.sql, declaration.codec.store, key)
 
     @contextmanager
     def reading(self, declarations: Sequence[Declaration] = ()) -> Iterator[Handle]:
@@ -100,7 +92,7 @@ class Client:
             return
         now: float | None = time.time()
         while True:
-            session, handle = self._borrow(Handle.begin_reading)
+            session, handle = self._borrow(to_write=False)
             with self._translating:
                 try:
                     unready = [
@@ -120,12 +112,13 @@ class Client:
         with self.reading() as handle:
             self._stored(handle, declaration)
 
-    def _borrow(self, begin: Callable[[Handle], None]) -> tuple[Session, Handle]:
+    def _borrow(self, *, to_write: bool) -> tuple[Session, Handle]:
         """A handle that has begun a transaction, of a session that is opened if need be."""
+        begin = Handle.begin_writing if to_write else Handle.begin_reading
         while True:
             session = self.link.session
             with self._translating:
-                handle = session.lend()
+                handle = session.lend(checked=not to_write)  # a write checks, once it has the lock
                 if handle is not None and session.begins(handle, begin):
                     return session, handle
             if self.link.open():
@@ -145,7 +138,7 @@ class Client:
             with outer.savepoint():
                 with self._translating:
                     outer.look()
-                    self._prepare(outer, declaration, at_once=True)
+                self._prepare(outer, declaration, at_once=True)
                 return operation(TableStore(outer, declaration.codec))
         try:
             return self._write_alone(declaration, operation, is_transaction)
@@ -159,8 +152,7 @@ class Client:
         while True:
             transaction = self._begin(Journal(is_transaction=is_transaction))
             try:
-                with self._translating:
-                    is_ready = self._prepare(transaction, declaration, at_once=False)
+                is_ready = self._prepare(transaction, declaration, at_once=False)
                 if is_ready:
                     result = operation(TableStore(transaction, declaration.codec))
                 transaction.commit()
@@ -192,7 +184,7 @@ class Client:
 
     def _begin(self, journal: Journal) -> Transaction:
         self._check_may_wait()
-        session, handle = self._borrow(Handle.begin_writing)
+        session, handle = self._borrow(to_write=True)
         transaction = self._current.transaction = Transaction(session, handle, journal)
         this_thread.transactions.append(session.paths.locks)
         return transaction
@@ -204,16 +196,15 @@ class Client:
         this_thread.transactions.remove(session.paths.locks)
         if session.forks.forked:
             return
-        try:
-            has_written = transaction.end()
-            if error is None and has_written:
-                session.announce_commit()
-            elif isinstance(error, StorageError) and repair.is_stale_index(
-                error.__cause__ or error
-            ):
-                raise self._rebuild_indexes(transaction.handle) from error.__cause__
-        finally:
-            with self._translating:
+        cause = error.__cause__ if isinstance(error, StorageError) else None
+        with self._translating:
+            try:
+                has_written = transaction.end()
+                if error is None and has_written:
+                    session.announce_commit()
+                elif cause is not None and repair.is_stale_index(cause):
+                    raise _rebuild_indexes(transaction.handle) from cause
+            finally:
                 session.give_back(transaction.handle)
 
     def _check_may_wait(self) -> None:
@@ -229,26 +220,12 @@ class Client:
                 "lock a write would wait for in vain; use that database object, or write afterwards"
             )
 
-    def _rebuild_indexes(self, handle: Handle) -> _IndexWasStale:
-        name = handle.paths.name
-        log.warning("rebuilding the indexes of %r, as one is stale", name)
-        with self._translating:
-            try:
-                handle.begin_writing()
-                handle.transaction.rebuild_indexes(announce=False)
-            finally:
-                handle.abort()
-        return _IndexWasStale(
-            f"an index of {name!r} was stale, and has been rebuilt; nothing was stored, so run the "
-            "transaction again"
-        )
-
     # Making sure of a store
 
     def _stored(self, handle: Handle, declaration: Declaration) -> Store | None:
         """The store, if it has all that is declared. The declaration learns of it either way."""
         name = declaration.codec.store
-        met = handle.met.get(name)
+        met = handle.met.get(declaration)
         if met is not None and met.wanted is declaration.wanted:
             return met.stored
         stored = handle.catalog.get(name)
@@ -260,7 +237,7 @@ class Client:
             if stored is None or not declaration.is_met_by(stored):
                 return None
             declaration.note_accepted(declaration.wanted.rules)
-            handle.met[name] = Met(declaration.wanted, stored)
+            handle.met[declaration] = Met(name, declaration.wanted, stored, lookups.by_key(name))
         return stored
 
     def _is_ready(self, handle: Handle, declaration: Declaration, now: float | None) -> bool:
@@ -279,14 +256,14 @@ class Client:
         handle, name = transaction.handle, declaration.codec.store
         while (stored := self._stored(handle, declaration)) is None:
             try:
-                with transaction.savepoint():
+                with transaction.savepoint(), self._translating:
                     rulebook.define(transaction.sql, name, declaration.wanted)
+                    handle.schema = None
+                    handle.look()
             except (UniqueError, ValueError) as refusal:
                 with self.declaring:
                     declaration.note_refused(refusal)
                 raise
-            handle.schema = None
-            handle.look()
         field = stored.rules.expires
         while field is not None and transaction.expire(name, field):
             if not at_once:
@@ -306,3 +283,14 @@ class Client:
                 return
         with self.transaction(), self.reading() as handle:
             rulebook.define(handle.sql, declaration.codec.store, declaration.wanted)
+
+
+def _rebuild_indexes(handle: Handle) -> _IndexWasStale:
+    name = handle.paths.name
+    log.warning("rebuilding the indexes of %r, as one is stale", name)
+    handle.begin_writing()
+    handle.transaction.rebuild_indexes(announce=False)
+    return _IndexWasStale(
+        f"an index of {name!r} was stale, and has been rebuilt; nothing was stored, so run the "
+        "transaction again"
+    )

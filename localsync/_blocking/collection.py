@@ -13,6 +13,7 @@ from localsync._operations.declaration import Declaration
 from localsync._operations.store import Operation
 from localsync._query.pipeline import Pipeline
 from localsync._storage import stores, tables
+from localsync._values.codec import MAX_INT, MIN_INT
 from localsync._values.drafts import Edit
 from localsync._values.keys import Key
 from localsync._values.order import sort_key
@@ -299,7 +300,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         return operations.key_to_write(self._codec, given, self)
 
     def _record(self, key: object) -> Record | None:
-        if type(key) is not str:
+        if not (type(key) is str or (type(key) is int and MIN_INT <= key <= MAX_INT)):
             try:
                 key = self._codec.check_key(key)
             except InvalidRowError:  # unless the store has come to have other key fields

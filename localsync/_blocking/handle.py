@@ -3,26 +3,33 @@
 import sqlite3
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+
+import msgspec
 
 from localsync._names.paths import DatabasePaths
+from localsync._operations.declaration import Declaration
 from localsync._platform.locks import WriteLock
-from localsync._storage import layout
+from localsync._storage import expiry, layout
 from localsync._storage.connection import Connection, open_sqlite
 from localsync._storage.files import is_busy
 from localsync._storage.history import schema_version
 from localsync._storage.replicated import summary
 from localsync._storage.transaction import WriteTransaction
 from localsync._storage.upkeep import Upkeep
+from localsync._values.keys import Key, to_column
+from localsync._values.records import Record
 
 _BUSY_WAIT = 0.05  # seconds; SQLite's own waiting ignores Ctrl-C, so ours does the most of it
 
 
-class Met(NamedTuple):
+class Met(msgspec.Struct, frozen=True):
     """A store that has all that was `wanted` of it."""
 
+    name: str
     wanted: layout.Store
     stored: layout.Store
+    by_key: str
+    """The statement that reads one of its rows."""
 
 
 def open_connection(paths: DatabasePaths) -> Connection:
@@ -46,7 +53,8 @@ class Handle:
         """The schema version at which the next three were so. It moves with any change to them."""
         self.catalog: layout.Catalog = {}
         self.replicated: frozenset[str] = frozenset()
-        self.met: dict[str, Met] = {}
+        self.met: dict[Declaration, Met] = {}
+        self._cursors = sql.cursor(), sql.cursor()
         self._timeout = timeout
         self._ring = ring
         self._check_intact = check_intact
@@ -64,6 +72,19 @@ class Handle:
     @property
     def is_busy(self) -> bool:
         return self.sql.in_transaction or (self._lock is not None and self._lock.held)
+
+    def row(self, met: Met, key: Key) -> tuple[bool, Record | None]:
+        """One row, and whether its store is still as it was met, with nothing due."""
+        version, rows = self._cursors
+        # A statement with a row yet to give holds the snapshot, and costs less than BEGIN.
+        version.execute("PRAGMA schema_version")
+        try:
+            found = rows.execute(met.by_key, (to_column(key),)).fetchall()
+            field = met.stored.rules.expires
+            is_due = field and expiry.has_due(self.sql, met.name, field, time.time())
+        finally:
+            [(schema,)] = version.fetchall()
+        return schema == self.schema and not is_due, Record(found[0][0]) if found else None
 
     def begin_reading(self) -> None:
         """If this raises, the caller must `abort`."""

@@ -76,7 +76,9 @@ class Session:
         self._lease: Lease | None = None
         self._handles: set[Handle] = set()
         self._idle: list[Handle] = []
-        self._lent = 0
+        """Calls take from it and add to it with no lock, since each of those is atomic."""
+        self._handle_count = 1
+        """With those that are being opened."""
         self._waiting = 0
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
@@ -92,7 +94,7 @@ class Session:
         self.paths = paths
         if self._lease is None:
             self._lease = Lease(paths.locks)
-        self.identity = files.Identity(paths.path, [self._lease.path])
+        self.identity = files.Identity(paths.path, self._lease.path)
 
     def start(self, version: int) -> None:
         """It is open. If this raises, or was never reached, the caller must `close`."""
@@ -115,21 +117,20 @@ class Session:
 
     # Lending
 
-    def lend(self) -> Handle | None:
-        """None if it is retired. One whose file is gone is retired now."""
+    def lend(self, checked: bool = True) -> Handle | None:
+        """None if it is retired, as it is now if it is `checked` and its file is gone."""
         if self.forks.forked:
             raise self.forks.refusal()
-        if self.is_retired:  # without the lock, which another thread may have had at a fork
-            return None
-        if not self.identity.intact(database_only=True):
+        if checked and not self.identity.intact(database_only=True):
             self.retire()
-        with self._lock:
-            if self.is_retired:
-                return None
-            self._lent += 1
-            if self._idle:
-                return self._idle.pop()
-        return self._open_another()
+        try:
+            handle = self._idle.pop()
+        except IndexError:
+            return self._open_another()
+        if self.is_retired:  # asked only now, so the watcher cannot have found it idle and be wrong
+            self._rest(handle)
+            return None
+        return handle
 
     def begins(self, handle: Handle, begin: Callable[[Handle], None]) -> bool:
         """Unless it does, the handle is given back. False if the session is of no more use."""
@@ -154,14 +155,10 @@ class Session:
         except BaseException:
             self._discard(handle)
             raise
-        if len(self._idle) >= _MOST_IDLE:
+        if len(self._idle) < _MOST_IDLE:
+            self._rest(handle)
+        else:
             self._discard(handle)
-            return
-        with self._lock:
-            self._idle.append(handle)
-            self._lent -= 1
-            if self.is_retired:
-                self._changed.notify_all()
 
     def check_intact(self, *, database_only: bool = False) -> None:
         if not self.identity.intact(database_only=database_only):
@@ -169,7 +166,12 @@ class Session:
             raise closed_error(self.paths.name, "removed")
 
     def _open_another(self) -> Handle | None:
-        """It counts as lent already."""
+        if self.is_retired:  # without the lock, which another thread may have had at a fork
+            return None
+        with self._lock:
+            if self.is_retired:
+                return None
+            self._handle_count += 1
         handle = None
         try:
             if self.identity.intact():  # or a new connection might get another WAL than the rest
@@ -184,6 +186,15 @@ class Session:
         self._discard(None)
         return None
 
+    def _rest(self, handle: Handle) -> None:
+        self._idle.append(handle)
+        if self.is_retired and self._watcher.is_alive():
+            with self._lock:
+                self._changed.notify_all()
+
+    def _is_idle(self) -> bool:
+        return len(self._idle) == self._handle_count
+
     def _discard(self, handle: Handle | None) -> None:
         try:
             if handle is not None:
@@ -191,7 +202,7 @@ class Session:
                 handle.close()
         finally:
             with self._lock:
-                self._lent -= 1
+                self._handle_count -= 1
                 self._changed.notify_all()
 
     def _new_handle(self, sql: Connection) -> Handle:
@@ -230,15 +241,13 @@ class Session:
         """It never waits. True if no call is under way, so that `wait_closed` will be brief."""
         if self.forks.forked:
             return False
-        if self.is_retired:
-            return not self._lent
-        with self._lock:
-            if not self.is_retired and not (only_if_idle and self._lent):
-                self.is_retired = True
-                self._changed.notify_all()
-                if self._lease is not None and self._lease.bell is not None:
+        if not self.is_retired and (self._is_idle() or not only_if_idle):
+            with self._lock:
+                was_retired, self.is_retired = self.is_retired, True
+                if not was_retired and self._lease is not None and self._lease.bell is not None:
                     self._lease.bell.wake()
-            return not self._lent
+                self._changed.notify_all()
+        return self.is_retired and self._is_idle()
 
     def wait_closed(self) -> None:
         if self._watcher.is_alive() and self._watcher is not threading.current_thread():
@@ -253,8 +262,8 @@ class Session:
             self._until_unwanted()
         finally:
             self.retire()
-            with self._lock:
-                self._changed.wait_for(lambda: not self._lent)
+            with self._lock:  # which whoever retired it holds until the bell has been rung
+                self._changed.wait_for(self._is_idle)
             try:
                 self.close()
             except (sqlite3.Error, OSError) as error:

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from localsync._blocking.handle import Handle
 from localsync._blocking.session import Session
 from localsync._errors import StorageError
-from localsync._storage import expiry, lookups, tables, unique
+from localsync._storage import expiry, lookups, tables
+from localsync._storage.history import schema_version
 from localsync._storage.replicated import summary
 from localsync._storage.replicated.outbox import Outbox
 from localsync._values import sending
 from localsync._values.journal import Call, Journal, Verb
 from localsync._values.keys import Key
-from localsync._values.records import Record, RowCodec, same, server_owns
+from localsync._values.records import Record, RowCodec, server_owns
 from localsync._values.sparing import spared_in_write
 
 
@@ -35,24 +36,23 @@ class Transaction:
 
     @property
     def sql(self) -> sqlite3.Connection:
-        self._check_under_way()
-        return self.handle.sql
-
-    def _check_under_way(self) -> None:
+        """The connection, for as long as the transaction is under way."""
         if self.session.forks.forked:
             raise self.session.forks.refusal()
         # SQLite rolls back by itself after some faults. Each later statement would commit alone.
         if not self.handle.sql.in_transaction:
             raise StorageError("an earlier fault undid this transaction; nothing of it is stored")
+        return self.handle.sql
 
     def look(self) -> None:
         """It may have made a store, or undone that."""
-        self._check_under_way()
-        self.handle.look()
+        if schema_version(self.sql) != self.handle.schema:
+            self.handle.look()
 
     def expire(self, store: str, field: str) -> bool:
         """Delete some of the rows that are due. False if there were none."""
-        return expiry.delete_due(self.sql, store, field, self.now) > 0
+        with self.translating:
+            return expiry.delete_due(self.sql, store, field, self.now) > 0
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -73,7 +73,6 @@ class Transaction:
     def commit(self) -> None:
         with self.translating:
             sql = self.sql
-            unique.judge(sql)
             if self.journal.calls:
                 self._queue(sql)
             self.handle.transaction.commit()
@@ -84,8 +83,7 @@ class Transaction:
         handle = self.handle
         if handle.schema != self._schema:  # a version that is undone may come again, with others'
             handle.schema = None
-        with self.translating:
-            handle.abort()
+        handle.abort()
         return handle.sql.total_changes != self._changes
 
     def _undo_part(self) -> None:
@@ -119,21 +117,25 @@ class TableStore:
 
     def write(self, verb: Verb, changes: Mapping[Key, Record | None]) -> None:
         transaction, store = self._transaction, self._codec.store
-        sql = transaction.sql
-        is_replicated = store in transaction.handle.replicated
         with transaction.translating:  # a schema's own errors come as `InvalidRowError`
-            old = tables.read_keys(sql, store, changes)
-            if is_replicated:
-                changes = spared_in_write(self._codec, transaction.journal, verb, changes, old.get)
-            different = {key: new for key, new in changes.items() if not same(old[key], new)}
-            tables.write(sql, store, different)
-        if is_replicated:
-            found = transaction.found.setdefault(store, {})
-            found |= {key: record for key, record in old.items() if key not in found}
-            transaction.journal.calls.append(Call(store, verb, changes, found))
+            if store in transaction.handle.replicated:
+                changes = self._journal(verb, changes)
+            tables.write(transaction.sql, store, changes)
 
     def replace(self, records: Mapping[Key, Record]) -> None:
         if self._codec.store in self._transaction.handle.replicated:
             raise server_owns(self._codec.store, "cleared or replaced")
         with self._transaction.translating:
             tables.replace(self._transaction.sql, self._codec.store, records)
+
+    def _journal(
+        self, verb: Verb, changes: Mapping[Key, Record | None]
+    ) -> Mapping[Key, Record | None]:
+        """Note a call for the outbox, and give the changes as they are to be stored."""
+        transaction, store = self._transaction, self._codec.store
+        old = tables.read_keys(transaction.sql, store, changes)
+        changes = spared_in_write(self._codec, transaction.journal, verb, changes, old.get)
+        found = transaction.found.setdefault(store, {})
+        found |= {key: record for key, record in old.items() if key not in found}
+        transaction.journal.calls.append(Call(store, verb, changes, found))
+        return changes

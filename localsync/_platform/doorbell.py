@@ -1,10 +1,10 @@
 """A named pipe for each connection. A ring is only a hint to look, so a lost one does no harm."""
 
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 
+from localsync._platform import folders
 from localsync._platform.descriptors import Descriptor
 from localsync._platform.ownership import take_after
 
@@ -16,8 +16,6 @@ ATTENTION = b"!"
 # Both ends read and write: a pure reader would spin at end of file, and a pure writer get SIGPIPE.
 _MODE = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
 _PIPE_CAPACITY = 65536
-_CLOCK_TICK = 50_000_000
-"""Nanoseconds within which two changes to a folder may be given the same time."""
 
 
 class Doorbell:
@@ -68,8 +66,8 @@ class Bells:
     def __init__(self, folder: Path, own: Doorbell | None = None) -> None:
         self._folder = str(folder)
         self._own = None if own is None else own.name
-        self._listed: tuple[int | None, list[str]] = None, []
-        """When the folder last changed, and the pipes that it had since."""
+        self._listed: tuple[folders.Stamp | None, list[str]] = None, []
+        """The pipes, for as long as the folder has that stamp."""
 
     def ring(self, signal: bytes) -> None:
         """A full pipe holds a ring already."""
@@ -82,13 +80,13 @@ class Bells:
                 _write(pipe, signal)
 
     def _pipes(self) -> list[str]:
-        changed_at = os.stat(self._folder).st_mtime_ns
+        stamp = folders.stamp(self._folder)
         listed_at, pipes = self._listed
-        if changed_at != listed_at:
-            is_settled = time.time_ns() - changed_at > _CLOCK_TICK
+        if stamp != listed_at:
+            settled = folders.if_settled(stamp)
             names = [name for name in os.listdir(self._folder) if name.startswith(PREFIX)]
             pipes = [f"{self._folder}/{name}" for name in names if name != self._own]
-            self._listed = changed_at if is_settled else None, pipes
+            self._listed = settled, pipes
         return pipes
 
 

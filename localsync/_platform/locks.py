@@ -26,6 +26,7 @@ class Lock:
     """An exclusive lock on a file that is never removed, and that tells its last holder's pid."""
 
     def __init__(self, path: Path) -> None:
+        self._signature = b"%-*d" % (_PID_WIDTH, os.getpid())  # a fork closes the file
         try:
             self._file = Descriptor.create(path, model=path.parent)
         except FileExistsError:
@@ -43,9 +44,8 @@ class Lock:
 
     def sign(self) -> None:
         """Note this process as the holder, so that a waiter that times out can name it."""
-        pid = os.getpid()
-        if self.signer() != pid:
-            os.pwrite(self._file.fd, b"%-*d" % (_PID_WIDTH, pid), 0)
+        if os.pread(self._file.fd, _PID_WIDTH, 0) != self._signature:  # a write would cost more
+            os.pwrite(self._file.fd, self._signature, 0)
 
     def signer(self) -> int | None:
         text = os.pread(self._file.fd, _PID_WIDTH, 0).strip()
@@ -131,12 +131,15 @@ class WriteLock:
             raise
 
     def acquire(self) -> None:
-        wait = Wait(self)
-        has_gate = self._take_gate(wait)
-        pause = _PAUSE_WHEN_NEXT if has_gate else _PAUSE_OUT_OF_TURN
+        wait = None
+        has_gate = self._gate.try_acquire()
         try:
+            if not has_gate:
+                wait = Wait(self)
+                has_gate = self._take_gate(wait)
             while not self._lock.try_acquire():
-                if not wait.pause(pause):
+                wait = wait or Wait(self)
+                if not wait.pause(_PAUSE_WHEN_NEXT if has_gate else _PAUSE_OUT_OF_TURN):
                     raise self.timed_out(self._lock.signer())
         finally:
             if has_gate:

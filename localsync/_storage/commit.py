@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from localsync._errors import UniqueError
 from localsync._storage import layout, logbook, rulebook, tables, unique
 from localsync._storage.history import origin_of
 from localsync._storage.importing import Import, store_import
@@ -62,7 +61,7 @@ class Stored(msgspec.Struct, frozen=True):
 class Contradiction(Exception):
     """The file's stores contradict the batch. It carries the error for the writes' callers."""
 
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: ValueError) -> None:
         self.error = error
 
 
@@ -81,8 +80,7 @@ def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) 
         outbox = Outbox(sql, author, news.summary)
     try:
         tickets = _write(sql, commit, news, outbox)
-        unique.judge(sql)
-    except (ValueError, UniqueError) as error:
+    except ValueError as error:
         raise Contradiction(error) from None
     end = head(sql, origin_of(news.head))
     if outbox is None:

@@ -7,11 +7,11 @@ SQLite holds on it in this process.
 import errno
 import os
 import sqlite3
-from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from localsync._platform import folders
 from localsync._platform.ownership import may_write
 from localsync._storage.connection import denied_path, error_code, is_damage, open_sqlite
 
@@ -79,16 +79,18 @@ def is_past_use(path: Path, error: sqlite3.DatabaseError) -> bool:
 
 
 class Identity:
-    """Which files stood at a database's paths, and at some others, when it was opened."""
+    """Which files stood at a database's paths when it was opened, and the lease of its opener."""
 
-    def __init__(self, path: Path, others: Iterable[Path]) -> None:
+    def __init__(self, path: Path, lease: Path) -> None:
         beside = companions(path)
         # As `str`, since each commit looks at them, and a `Path` would be converted each time.
         self._database = str(path)
+        self._lease = str(lease)
+        self._folder = str(beside.wal.parent)
         self._database_inode = os.stat(path).st_ino
-        self._other_inodes = {
-            str(other): os.stat(other).st_ino for other in (beside.wal, beside.shm, *others)
-        }
+        self._inodes = {str(each): os.stat(each).st_ino for each in (beside.wal, beside.shm)}
+        self._found_at: folders.Stamp | None = None
+        """While the folder has this stamp, the companions are known to be there."""
 
     def intact(self, *, database_only: bool = False) -> bool:
         """Whether the same files stand there now. An emptied database counts as removed."""
@@ -98,13 +100,20 @@ class Identity:
                 return False
             if database_only:
                 return True
-            for path, inode in self._other_inodes.items():
-                if os.stat(path).st_ino != inode:
-                    return False
+            if not os.access(self._lease, os.F_OK):  # no name of a lease is used twice
+                os.stat(self._lease)  # which tells a removal from any other fault
+            stamp = folders.stamp(self._folder)
+            return stamp == self._found_at or self._has_companions(stamp)
         except (FileNotFoundError, NotADirectoryError):
             return False
         except OSError:  # no sign of a removal, and no reason to deny a commit that was made
-            pass
+            return True
+
+    def _has_companions(self, stamp: folders.Stamp) -> bool:
+        settled = folders.if_settled(stamp)
+        if any(os.stat(path).st_ino != inode for path, inode in self._inodes.items()):
+            return False
+        self._found_at = settled
         return True
 
 

@@ -13,7 +13,7 @@ from localsync._values.records import Record
 
 def row(sql: sqlite3.Connection, store: str, key: Key) -> Record | None:
     try:
-        found = sql.execute(_by_key(store), [to_column(key)]).fetchall()
+        found = sql.execute(by_key(store), [to_column(key)]).fetchall()
     except sqlite3.OperationalError:
         if exists(sql, store):
             raise
@@ -22,7 +22,7 @@ def row(sql: sqlite3.Connection, store: str, key: Key) -> Record | None:
 
 
 @lru_cache(maxsize=256)
-def _by_key(store: str) -> str:
+def by_key(store: str) -> str:
     return f"SELECT CAST(value AS BLOB) FROM {quote(store)} WHERE key = ?"
 
 

@@ -108,7 +108,10 @@ def _select_keys(store: str, keys: int) -> str:
 
 
 def write(sql: sqlite3.Connection, store: str, *writes: Mapping[Key, Record | None]) -> None:
-    """For each write in turn: delete each key that has None, and add or overwrite each row."""
+    """For each write in turn: delete each key that has None, and add or overwrite each row.
+
+    What is so already is neither written nor logged.
+    """
     puts: list[int | str | bytes] = []  # a key, its value, the next key, and so on
     for changes in writes:
         earlier = len(puts)
@@ -155,7 +158,8 @@ def _upsert(store: str, rows: int) -> str:
     # Without the alias, `excluded.value` is the old value in a store named "excluded".
     return (
         f"INSERT INTO {quote(store)} AS _stored (key, value) VALUES {values} "
-        "ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+        "ON CONFLICT (key) DO UPDATE SET value = excluded.value "
+        "WHERE _stored.value IS NOT excluded.value"
     )
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 from localsync._log import log
 from localsync._platform.locks import Wait, WriteLock
 from localsync._storage import repair, unique
+from localsync._storage.connection import Connection
 from localsync._storage.files import is_busy
 from localsync._storage.log import head
 from localsync._storage.upkeep import Upkeep
@@ -20,7 +21,7 @@ class WriteTransaction:
     """Its methods block. After any of them has raised, the caller must `abort`."""
 
     def __init__(
-        self, sql: sqlite3.Connection, lock: WriteLock, upkeep: Upkeep, ring: Callable[[], None]
+        self, sql: Connection, lock: WriteLock, upkeep: Upkeep, ring: Callable[[], None]
     ) -> None:
         """`ring` tells the connections of a repair."""
         self._sql = sql
@@ -49,8 +50,8 @@ class WriteTransaction:
         return write()
 
     def commit(self) -> None:
-        """The write lock is still held afterwards."""
-        assert not unique.is_put_off(self._sql), "it would stay so for every other writer"
+        """Unless the rows break a unique rule. The write lock is still held afterwards."""
+        unique.judge(self._sql)
         self._sql.commit()
 
     def carry_out(self, change: Callable[[sqlite3.Connection], T]) -> tuple[T, bool]:
@@ -72,7 +73,8 @@ class WriteTransaction:
     def abort(self) -> None:
         """Undo what is not committed, and release the write lock."""
         try:
-            self._sql.rollback()
+            if self._sql.in_transaction:
+                self._sql.rollback()
         finally:
             self._lock.release()
 
@@ -83,7 +85,7 @@ class WriteTransaction:
             self._take_sqlites_lock()
 
     def _take_sqlites_lock(self) -> None:
-        wait = Wait(self._lock)
+        wait = None
         while True:
             try:
                 self._sql.execute("BEGIN IMMEDIATE")
@@ -91,6 +93,7 @@ class WriteTransaction:
             except sqlite3.OperationalError as error:
                 if not is_busy(error):
                     raise
+                wait = wait or Wait(self._lock)
                 if not wait.pause(_PAUSE):
                     raise self._lock.timed_out(None) from error
 

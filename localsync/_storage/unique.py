@@ -71,9 +71,9 @@ def is_put_off(sql: sqlite3.Connection) -> bool:
     return connection.may_be_unjudged
 
 
-def judge(sql: sqlite3.Connection) -> None:
+def judge(sql: Connection) -> None:
     """At the end of a write: raise if a row that a trigger refused still breaks its rule."""
-    if not is_put_off(sql):
+    if not (sql.may_be_unjudged and is_put_off(sql)):
         return
     for name, store in read_catalog(sql).items():
         listed = f"_row.key IN (SELECT key FROM {LIST} WHERE store = {literal(name)})"

@@ -96,7 +96,7 @@ class Handles:
         if self._lease is None:
             self._lease = Lease(self.paths.locks)
             self._loops_connections[self._lease] = self.paths.locks
-        sql = self.writer.sql
+        sql = self.writer.open()
         with snapshot(sql):
             self.head = log.head(sql)
             self.catalog = layout.read_catalog(sql)
@@ -106,7 +106,7 @@ class Handles:
         self._upkeep = Upkeep(self.paths.name, self.paths.path, version)
         ring = partial(doorbell.Bells(self.paths.locks).ring, doorbell.COMMITTED)  # our own too
         self._transaction = WriteTransaction(sql, self._lock, self._upkeep, ring)
-        self._identity = Identity(self.paths.path, [self._lease.path])
+        self._identity = Identity(self.paths.path, self._lease.path)
 
     async def must_close(self) -> CloseReason | None:
         """Whether the files are gone, or another request wants this connection closed."""
