@@ -11,9 +11,9 @@ from e2e.connections.support import OPEN
 from tests.connections.support import foreign_writer, seed, stored_keys
 
 HOLD_THE_WRITE_LOCK = """
-from localsync._storage import transaction
+from localsync._backends.sqlite import handles
 
-transaction.store_batch = lambda *args: note("holding") or threading.Event().wait()
+handles.store_batch = lambda *args: note("holding") or threading.Event().wait()
 todos.insert({"id": "never"})
 None
 """

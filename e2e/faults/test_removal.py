@@ -7,8 +7,7 @@ import pytest
 
 import localsync
 from e2e.connections.support import OPEN, STOP_WHEN_IDLE, is_stopped
-from localsync._backends.sqlite import follower
-from localsync._storage import transaction
+from localsync._backends.sqlite import follower, handles
 from tests.connections.support import contents, eventually, raw, resources, seed
 
 REMOVALS = {
@@ -47,9 +46,9 @@ async def test_a_removal_closes_the_connection(folder, monkeypatch, removal, not
 
 
 async def test_a_write_into_a_file_unlinked_in_mid_commit_is_not_reported_stored(db, monkeypatch):
-    todos, store_batch = await db.collection("todos"), transaction.store_batch
+    todos, store_batch = await db.collection("todos"), handles.store_batch
     monkeypatch.setattr(
-        transaction, "store_batch", lambda *args: db.path.unlink() or store_batch(*args)
+        handles, "store_batch", lambda *args: db.path.unlink() or store_batch(*args)
     )
     with pytest.raises(localsync.ConnectionClosedError):
         await todos.insert({"id": 1})

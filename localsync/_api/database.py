@@ -15,7 +15,7 @@ from localsync._names.info import DatabaseInfo, describe
 from localsync._names.paths import resolve_file
 from localsync._operations import rows as operations
 from localsync._operations.declaration import check_agrees, check_option, check_rules
-from localsync._query.doubts import check_indexes
+from localsync._query.doubts import check_indexes, check_rule_fields
 from localsync._query.expressions import Expr, index_terms
 from localsync._state.backend import Needs
 from localsync._state.collection import until_queries_are_current
@@ -216,6 +216,7 @@ class Database:
                 check_option(name, "mode", None if mode is _EAGER else mode, current_mode)
                 check_option(name, "on_write", on_write, state.on_write)
             check_indexes(state.codec, declared)
+            check_rule_fields(state.codec, rules)
             self._backend.declare(state, declared, rules)
             return self._collections[name]
 

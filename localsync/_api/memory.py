@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 from localsync._api.collection import Collection
 from localsync._backends.memory import MemoryBackend
 from localsync._backends.source import Feed, SourceBackend
-from localsync._query.doubts import check_indexes
+from localsync._query.doubts import check_indexes, check_rule_fields
 from localsync._query.expressions import Expr, index_terms
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.records import Record, RowCodec
@@ -216,6 +216,7 @@ def memory_collection(
     codec.rules = named_rules(unique, expires)
     declared = index_terms(indexes)
     check_indexes(codec, declared)
+    check_rule_fields(codec, codec.rules)
     backend: MemoryBackend | SourceBackend
     if source is None:
         backend = MemoryBackend(name)

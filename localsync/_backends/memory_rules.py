@@ -16,7 +16,7 @@ from localsync._state.overlay import Changes
 from localsync._values.codec import decode
 from localsync._values.keys import Key
 from localsync._values.records import Record
-from localsync._values.rules import Fields, expiry, unique_values
+from localsync._values.rules import Fields, expiry, is_due, unique_values
 
 _Claim: TypeAlias = tuple[Fields, tuple[Any, ...]]
 """A unique rule, and a row's values for it."""
@@ -67,6 +67,16 @@ class MemoryRules:
                 self._remember(key, record, claims[key])
         if self._schedule and self._looking_on is not self._state.home.loop:
             self._look_after(LOOK_EVERY)
+
+    def without_due(self, changes: Changes) -> Changes:
+        """With a removal in the place of each row that has expired before it is ready."""
+        field, now = self._rules.expires, time.time()
+        if field is None or self._state.status.phase == "ready":
+            return changes
+        return {
+            key: None if record is None or is_due(field, record.text, now) else record
+            for key, record in changes.items()
+        }
 
     def resume(self) -> None:
         """The collection is awaited, maybe on another loop than the one that had its timer."""

@@ -32,10 +32,12 @@ class Feed:
             self._state.make_readable()
 
         self._state.home.check()
+        changes = self._rules.without_due(changes)
         self._rules.admit(changes)
         self._in_turn(step)
 
     def replace(self, changes: Changes, *, mark_ready: bool) -> None:
+        changes = self._rules.without_due(changes)
         records = {key: record for key, record in changes.items() if record is not None}
         self._state.home.check()
         self._rules.admit(records, replacing=True)

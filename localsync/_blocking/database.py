@@ -15,7 +15,7 @@ from localsync._names.backups import back_up
 from localsync._names.info import DatabaseInfo, describe
 from localsync._names.paths import resolve_file
 from localsync._operations.declaration import Declaration, check_agrees, check_rules
-from localsync._query.doubts import check_indexes
+from localsync._query.doubts import check_indexes, check_rule_fields
 from localsync._query.expressions import Expr, index_terms
 from localsync._storage.connection import open_sqlite
 from localsync._storage.layout import check_key, check_store_name
@@ -167,6 +167,7 @@ class Database:
             declaration.add_rules(rules)
             declaration.add_indexes(declared)
         check_indexes(declaration.codec, declared)
+        check_rule_fields(declaration.codec, rules)
         return self._collections[name]
 
     def transaction(self, *, meta: dict[str, Any] | None = None) -> AbstractContextManager[None]:

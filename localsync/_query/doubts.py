@@ -22,6 +22,7 @@ from localsync._query.nodes import Node
 from localsync._values.limits import brief
 from localsync._values.outlines import UNKNOWN, Form, Outline
 from localsync._values.records import RowCodec
+from localsync._values.rules import Rules
 from localsync._values.value_types import ValueType
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -45,6 +46,14 @@ def check(store: str, rows: Outline, nodes: Iterable[Node], subject: str = "a qu
 def check_indexes(codec: RowCodec, indexes: list[tuple[Node, ...]]) -> None:
     if indexes:
         check(codec.store, stored_rows(codec), itertools.chain(*indexes), "an index")
+
+
+def check_rule_fields(codec: RowCodec, rules: Rules) -> None:
+    """A rule on a field that the schema lacks would bind nothing."""
+    if rules:
+        fields = [*itertools.chain(*rules.unique), *filter(None, [rules.expires])]
+        nodes = [Node("path", (), (field,)) for field in fields]
+        check(codec.store, stored_rows(codec), nodes, "a rule")
 
 
 def check_step(store: str, rows: Outline, step: tuple[Any, ...]) -> Outline:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from localsync._errors import UniqueError
 from localsync._storage import layout, logbook, rulebook, tables, unique
 from localsync._storage.history import origin_of
 from localsync._storage.importing import Import, store_import
@@ -38,6 +39,8 @@ class Commit(msgspec.Struct, frozen=True):
     journals: Sequence[Journal] = ()
     """One for each of its writes, if the file was replicated at the request's cursor."""
     imported: Import | None = None
+    expiring: Mapping[str, str] = {}
+    """Stores whose due rows must go first, each with the field that it expires by."""
 
 
 class Stale(msgspec.Struct, frozen=True):
@@ -61,8 +64,16 @@ class Stored(msgspec.Struct, frozen=True):
 class Contradiction(Exception):
     """The file's stores contradict the batch. It carries the error for the writes' callers."""
 
-    def __init__(self, error: ValueError) -> None:
+    def __init__(self, error: Exception) -> None:
         self.error = error
+
+
+class RuleRefused(Contradiction):
+    """A store would not take the rules that its collection named."""
+
+    def __init__(self, error: Exception, store: str) -> None:
+        super().__init__(error)
+        self.store = store
 
 
 def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) -> Stale | Stored:
@@ -118,7 +129,11 @@ def _write(
     """Raises `ValueError` if the file's stores contradict the batch."""
     for name, store in commit.stores.items():
         if store.definition is not None:
-            rulebook.define(sql, name, store.definition)
+            layout.define(sql, name, store.definition)
+            try:
+                rulebook.add_rules(sql, name, store.definition.rules)
+            except (UniqueError, ValueError) as error:
+                raise RuleRefused(error, name) from None
             news.catalog = layout.read_catalog(sql)
         if store.replacement is not None:
             if outbox is not None:

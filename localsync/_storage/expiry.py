@@ -12,6 +12,7 @@ from itertools import islice
 from localsync._storage import tables
 from localsync._storage.quoting import quote
 from localsync._storage.rule_sql import by_type, part_name, path
+from localsync._storage.stores import exists
 from localsync._values.keys import Key, from_column
 from localsync._values.rules import LAST_TIME, is_due
 
@@ -37,15 +38,29 @@ def delete_due(
     """Inside a write transaction, so that no renewal is missed. If it gives `AT_ONCE`, more may be
     due."""
     rowids = _due(sql, store, field, now, spared, most=AT_ONCE)
+    if rowids and not _is_in_force(sql, store, field):
+        return 0
     for chunk in tables.chunks(rowids):
         sql.execute(f"DELETE FROM {quote(store)} WHERE rowid IN ({tables.marks(chunk)})", chunk)
     return len(rowids)
 
 
+def _is_in_force(sql: sqlite3.Connection, store: str, field: str) -> bool:
+    """A tool's restore can take a rule away, or its store, before the caller has heard of that."""
+    [index] = parts(store, field)
+    return bool(sql.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [index]).fetchall())
+
+
 def _due(
     sql: sqlite3.Connection, store: str, field: str, now: float, spared: Container[Key], most: int
 ) -> list[int]:
-    with closing(sql.execute(_candidates(store, field), [now * 1000])) as cursor:
+    try:
+        cursor = sql.execute(_candidates(store, field), [now * 1000])
+    except sqlite3.OperationalError:
+        if exists(sql, store):
+            raise
+        return []
+    with closing(cursor):
         found: Iterator[int] = (
             rowid
             for rowid, key, text in cursor

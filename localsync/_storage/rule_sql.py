@@ -36,10 +36,7 @@ def by_type(text: str, field: str, cases: str, *, unsure: str) -> str:
 
 
 def _has_odd_escapes(text: str, field: str) -> str:
-    """Only a plain tool escapes NUL or the letters of a name, which versions read differently."""
-    escapes = rf"replace({text}, '\\', '')"
-    letters = ["00[2-7]"] if field.isascii() else ["00[^01]", "0[^0]", "[^0]"]
-    may_spell_it = " OR ".join(rf"{escapes} GLOB '*\u{letter}*'" for letter in letters)
-    name = f'"{field}"'
-    is_spelt = f"instr({text}, {literal(name)})"
-    return rf"{escapes} GLOB '*\u0000*' OR (NOT {is_spelt} AND ({may_spell_it}))"
+    """Only a plain tool escapes NUL or a name's letters, which versions read differently."""
+    escapes = rf"lower(replace({text}, '\\', ''))"
+    units = sorted({letter.encode("utf-16-be")[:2].hex() for letter in f"\0{field}"})
+    return " OR ".join(rf"instr({escapes}, '\u{unit}')" for unit in units)

@@ -18,8 +18,12 @@ from localsync._values.rules import Rules
 def define(sql: sqlite3.Connection, name: str, wanted: layout.Store) -> None:
     """Make whatever is missing of a store, its indexes and its rules."""
     layout.define(sql, name, wanted)
-    if wanted.rules:
-        set_rules(sql, name, read_catalog(sql)[name].rules.plus(wanted.rules, name))
+    add_rules(sql, name, wanted.rules)
+
+
+def add_rules(sql: sqlite3.Connection, name: str, rules: Rules) -> None:
+    if rules:
+        set_rules(sql, name, read_catalog(sql)[name].rules.plus(rules, name))
 
 
 def set_rules(sql: sqlite3.Connection, name: str, rules: Rules) -> None:

@@ -1,12 +1,13 @@
 """The write transaction of one connection: under our write lock, on a file that lacks nothing."""
 
 import sqlite3
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from localsync._log import log
 from localsync._platform.locks import Wait, WriteLock
-from localsync._storage import repair, unique
+from localsync._storage import expiry, repair, unique
 from localsync._storage.connection import Connection
 from localsync._storage.files import is_busy
 from localsync._storage.log import head
@@ -23,7 +24,7 @@ class WriteTransaction:
     def __init__(
         self, sql: Connection, lock: WriteLock, upkeep: Upkeep, ring: Callable[[], None]
     ) -> None:
-        """`ring` tells the connections of a repair."""
+        """`ring` tells the connections of what it commits apart."""
         self._sql = sql
         self._lock = lock
         self._upkeep = upkeep
@@ -65,9 +66,16 @@ class WriteTransaction:
         self.commit()
         return result
 
+    def expire(self, store: str, field: str) -> None:
+        """Before anything else is written: delete the rows that are due, in commits apart."""
+        now = time.time()
+        while self.attempt(lambda: expiry.delete_due(self._sql, store, field, now)):
+            self._commit_apart()
+            self._begin_in_sqlite()
+
     def rebuild_indexes(self, *, announce: bool) -> None:
         repair.rebuild_indexes(self._sql, announce=announce)
-        self._commit_repair()
+        self._commit_apart()
         self._begin_in_sqlite()
 
     def abort(self) -> None:
@@ -81,7 +89,7 @@ class WriteTransaction:
     def _begin_in_sqlite(self) -> None:
         self._take_sqlites_lock()
         while self._upkeep.mend(self._sql):
-            self._commit_repair()
+            self._commit_apart()
             self._take_sqlites_lock()
 
     def _take_sqlites_lock(self) -> None:
@@ -97,7 +105,7 @@ class WriteTransaction:
                 if not wait.pause(_PAUSE):
                     raise self._lock.timed_out(None) from error
 
-    def _commit_repair(self) -> None:
-        """Apart from any batch: its news will tell of the repair, and it may yet be rolled back."""
+    def _commit_apart(self) -> None:
+        """Apart from any batch: its news will tell of this, and it may yet be rolled back."""
         self._sql.commit()
         self._ring()

@@ -47,6 +47,7 @@ NO_STEPS = {
     follower.Follower._listen_to,
     follower.Follower._follow,
     handles.Handles.__init__,
+    handles.Handles.bell,
     handles.Handles.watch_forks,
     handles.Handles.attach,
     handles.Handles.hurry,
@@ -76,7 +77,10 @@ NO_STEPS = {
     handles.Handles.carry_out,
     handles.Handles._carry_out,
     transaction.WriteTransaction.carry_out,
-    # They serve unique rules, which no story has.
+    # They serve a store's rules, which no story has.
+    commit.RuleRefused.__init__,
+    catalog.KnownStores.note_refused,
+    transaction.WriteTransaction.expire,
     commit._write_each,
     batch.Effect.each_write,
     # They stand in for a schema, which no story has.

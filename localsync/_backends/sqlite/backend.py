@@ -17,7 +17,7 @@ from localsync._backends.sqlite.readers import Lane, StoreLane
 from localsync._backends.sqlite.reads import Reads
 from localsync._backends.sqlite.replicated import KnownReplication
 from localsync._backends.sqlite.snapshot import SqliteSnapshot
-from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError, UniqueError
+from localsync._errors import ConnectionClosedError, LocalSyncError, StorageError
 from localsync._log import log
 from localsync._query.indexes import Terms
 from localsync._state.backend import Needs
@@ -101,15 +101,10 @@ class SqliteBackend:
     async def define(self, state: CollectionState) -> None:
         declaration = self.stores.declarations[state.name]
         wanted = declaration.wanted
-        try:
-            if self.stores.missing_definition(state) is not None:
-                await self.engine.writer.visit(state)
-                if not declaration.wanted.rules.covers(wanted.rules):
-                    raise declaration.refusal  # another task met it first
-        except (UniqueError, ValueError) as refusal:
-            declaration.note_refused(refusal)
-            declaration.learn_rules(self.stores.catalog.get(state.name))
-            raise
+        if self.stores.missing_definition(state) is not None:
+            await self.engine.writer.visit(state)
+            if not declaration.wanted.rules.covers(wanted.rules):
+                raise declaration.refusal  # an earlier write met it
         declaration.note_accepted(wanted.rules)
 
     async def apply_rules(self, state: CollectionState) -> None:

@@ -35,6 +35,11 @@ class KnownStores:
         declaration = self.declarations[state.name]
         return None if declaration.is_met_by(self.catalog.get(state.name)) else declaration.wanted
 
+    def note_refused(self, name: str, refusal: Exception) -> None:
+        declaration = self.declarations[name]
+        declaration.note_refused(refusal)
+        declaration.learn_rules(self.catalog.get(name))
+
     def adopt(self, catalog: Catalog, *, afresh: bool) -> None:
         """Within a history, all of this is only added, so old news is harmless.
 

@@ -22,7 +22,7 @@ from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.reads import Reads
 from localsync._errors import ConnectionClosedError, LocalSyncError, LockTimeoutError
 from localsync._state.backend import Needs
-from localsync._storage.commit import Commit, Contradiction, Stale, StoreCommit, Stored
+from localsync._storage.commit import Commit, Contradiction, RuleRefused, Stale, StoreCommit, Stored
 from localsync._writes.batch import Batch
 
 RERUN_SECONDS = 0.05
@@ -127,10 +127,16 @@ class Committer:
             for state, effect in batch.effects.items()
         }
         request = self._position.request(flight.needs, again=again)
-        if request.summary is None:
-            return Commit(request, stores, batch.lacks_rows)
-        journals = [write.prediction.journal for write in batch.writes]
-        return Commit(request, stores, batch.lacks_rows, journals)
+        journals = []
+        if request.summary is not None:
+            journals = [write.prediction.journal for write in batch.writes]
+        # A write does not wait for the load, and must not find rows that expired long before it.
+        expiring = {
+            state.name: field
+            for state in batch.effects
+            if state.status.phase != "ready" and (field := self._stores.rules(state.name).expires)
+        }
+        return Commit(request, stores, batch.lacks_rows, journals, expiring=expiring)
 
     # What comes back
 
@@ -166,6 +172,8 @@ class Committer:
         self._queue.dispatch(partial(self._send, again=again), limit, self._deadline)
 
     def _failed(self, flight: _Flight, error: BaseException) -> None:
+        if isinstance(error, RuleRefused) and len(flight.batch.writes) == 1:
+            self._stores.note_refused(error.store, error.error)
         if isinstance(error, Contradiction):
             error = error.error
         elif not isinstance(error, LocalSyncError):

@@ -223,6 +223,8 @@ class Handles:
     def _commit(self, commit: Commit) -> Stale | Stored:
         try:
             self._transaction.begin(self._check_intact)
+            for store, field in commit.expiring.items():
+                self._transaction.expire(store, field)
             result = self._transaction.attempt(
                 lambda: store_batch(self.writer.sql, commit, self._upkeep.author)
             )
