@@ -31,10 +31,6 @@ from localsync._values.records import Record
 T = TypeVar("T")
 
 
-class _Current(threading.local):
-    transaction: Transaction | None = None
-
-
 class _IndexWasStale(StorageError):
     """It has been rebuilt."""
 
@@ -47,13 +43,22 @@ class Client:
         """The other collections take whatever key their stores have."""
         self.declaring = threading.RLock()
         """Held to change any of those, and never for I/O."""
-        self._current = _Current()
         self._translating = Translating(link.options.paths.path)
         forks.renew_in_children(self)
 
     @property
     def is_in_transaction(self) -> bool:
-        return self._current.transaction is not None
+        return self._transaction() is not None
+
+    @property
+    def is_write_locked(self) -> bool:
+        """Whether this thread has the database's write lock, through any client."""
+        return this_thread.is_writing(self.link.session.paths.locks)
+
+    def _transaction(self) -> Transaction | None:
+        """This thread's."""
+        transaction: Transaction | None = this_thread.transactions.get(self)
+        return transaction
 
     def after_fork(self) -> None:
         self.declaring = threading.RLock()
@@ -65,7 +70,7 @@ class Client:
         session = self.link.session
         handle = None
         try:
-            if self._current.transaction is None and (handle := session.lend()):
+            if self not in this_thread.transactions and (handle := session.lend()):
                 met = handle.met.get(declaration)
                 if met is not None and met.wanted is declaration.wanted:
                     is_current, record = handle.row(met, key)
@@ -82,7 +87,7 @@ class Client:
     @contextmanager
     def reading(self, declarations: Sequence[Declaration] = ()) -> Iterator[Handle]:
         """One snapshot; or inside a transaction, that."""
-        transaction = self._current.transaction
+        transaction = self._transaction()
         if transaction is not None:
             with self._translating:
                 transaction.look()
@@ -133,7 +138,7 @@ class Client:
         *,
         is_transaction: bool = False,
     ) -> T:
-        outer = self._current.transaction
+        outer = self._transaction()
         if outer is not None:
             with outer.savepoint():
                 with self._translating:
@@ -166,7 +171,7 @@ class Client:
     @contextmanager
     def transaction(self, meta: bytes | None = None) -> Iterator[None]:
         """Inside another, it is a part of that."""
-        outer = self._current.transaction
+        outer = self._transaction()
         if outer is not None:
             if meta not in (None, outer.journal.meta):
                 raise ValueError("a nested transaction joins the outer one; give meta to that one")
@@ -185,15 +190,12 @@ class Client:
     def _begin(self, journal: Journal) -> Transaction:
         self._check_may_wait()
         session, handle = self._borrow(to_write=True)
-        transaction = self._current.transaction = Transaction(session, handle, journal)
-        this_thread.transactions.append(session.paths.locks)
-        return transaction
+        return Transaction(self, session, handle, journal)
 
     def _end(self, transaction: Transaction, error: BaseException | None) -> None:
         """With no `error`, it has been committed."""
         session = transaction.session
-        self._current.transaction = None
-        this_thread.transactions.remove(session.paths.locks)
+        transaction.leave_thread()
         if session.forks.forked:
             return
         cause = error.__cause__ if isinstance(error, StorageError) else None
@@ -214,7 +216,7 @@ class Client:
                 "an asyncio transaction or edit cannot make a blocking write: it may run twice, "
                 "and may hold the lock that the write needs; make that write afterwards"
             )
-        if paths.locks in this_thread.transactions:
+        if this_thread.transactions and self.is_write_locked:
             raise WrongContextError(
                 f"this thread has a transaction on {paths.name!r} through another `connect`, whose "
                 "lock a write would wait for in vain; use that database object, or write afterwards"

@@ -54,6 +54,8 @@ class Handle:
         self.catalog: layout.Catalog = {}
         self.replicated: frozenset[str] = frozenset()
         self.met: dict[Declaration, Met] = {}
+        self.borrower: int | None = None
+        """The thread that has it, or had it last."""
         self._cursors = sql.cursor(), sql.cursor()
         self._timeout = timeout
         self._ring = ring

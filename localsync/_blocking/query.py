@@ -105,7 +105,7 @@ class Queryable(Steps[T, "Query[T]", "Query[dict[str, Any]]"]):
             seen = session.commits
             if rows := self.all():
                 return rows
-            if all(client.is_in_transaction for client in clients):
+            if all(client.is_write_locked for client in clients):
                 raise WrongContextError(
                     "no one else can write while this transaction is open, so wait() would wait in "
                     "vain; wait before the transaction"

@@ -130,6 +130,7 @@ class Session:
         if self.is_retired:  # asked only now, so the watcher cannot have found it idle and be wrong
             self._rest(handle)
             return None
+        handle.borrower = threading.get_ident()
         return handle
 
     def begins(self, handle: Handle, begin: Callable[[Handle], None]) -> bool:
@@ -176,6 +177,7 @@ class Session:
         try:
             if self.identity.intact():  # or a new connection might get another WAL than the rest
                 handle = self._new_handle(open_connection(self.paths))
+                handle.borrower = threading.get_ident()
                 handle.when_free(partial(layout.configure, handle.sql, self._durability))
                 handle.sql.raise_shield(self.paths.path, files.companions(self.paths.path).shm)
                 return handle
@@ -250,7 +252,10 @@ class Session:
         return self.is_retired and self._is_idle()
 
     def wait_closed(self) -> None:
-        if self._watcher.is_alive() and self._watcher is not threading.current_thread():
+        """Unless this thread is in the middle of a call, as a signal's handler may be."""
+        lent = self._handles.copy().difference(self._idle)
+        is_in_a_call = any(handle.borrower == threading.get_ident() for handle in lent)
+        if not is_in_a_call and self._watcher is not threading.current_thread():
             self._watcher.join()
 
     @property

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from localsync._blocking.handle import Handle
 from localsync._blocking.session import Session
 from localsync._errors import StorageError
+from localsync._names.holders import this_thread
 from localsync._storage import expiry, lookups, tables
 from localsync._storage.history import schema_version
 from localsync._storage.replicated import summary
@@ -20,9 +21,9 @@ from localsync._values.sparing import spared_in_write
 
 
 class Transaction:
-    """One that has begun. Whoever began it must `end` it."""
+    """One that has begun. Whoever began it must have it `leave_thread`, and `end` it."""
 
-    def __init__(self, session: Session, handle: Handle, journal: Journal) -> None:
+    def __init__(self, client: object, session: Session, handle: Handle, journal: Journal) -> None:
         self.session = session
         self.handle = handle
         self.journal = journal
@@ -33,6 +34,14 @@ class Transaction:
         """Of replicated stores, the rows as they were before its first write to each."""
         self._schema = handle.schema
         self._changes = handle.sql.total_changes
+        self.folder = session.paths.locks
+        self._client = client
+        self._threads_own = this_thread.transactions
+        self._threads_own[client] = self
+
+    def leave_thread(self) -> None:
+        """The one that began it, though a generator's block can end on another."""
+        del self._threads_own[self._client]
 
     @property
     def sql(self) -> sqlite3.Connection:

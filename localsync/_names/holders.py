@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from typing import Any
 
 
 class _ThisThread(threading.local):
@@ -10,13 +11,16 @@ class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.connections: dict[object, Path] = {}
         """The asyncio connections that cannot close until this thread's event loop runs."""
-        self.transactions: list[Path] = []
-        """The blocking transactions, each of which holds a write lock."""
+        self.transactions: dict[object, Any] = {}
+        """The blocking transactions, by their clients. Each holds the lock in its `folder`."""
         self.requests: set[Path] = set()
         """The blocking opens, deletes and restores, whose callbacks may be running."""
 
+    def is_writing(self, folder: Path) -> bool:
+        return any(each.folder == folder for each in list(self.transactions.values()))
+
     def keeps_open(self, folder: Path) -> bool:
-        return folder in self.transactions or folder in list(self.connections.values())
+        return self.is_writing(folder) or folder in list(self.connections.values())
 
 
 this_thread = _ThisThread()
