@@ -13,6 +13,7 @@ from localsync._names.holders import this_thread
 from localsync._names.leases import closure_asked
 from localsync._names.name_lock import NameLock, Request
 from localsync._names.steps import Blocking, Callback, Instruction, Pause, Steps
+from localsync._platform import forks
 from localsync._storage.connection import storage_error
 from localsync._storage.version import check_sqlite_version
 
@@ -58,6 +59,7 @@ def run_request(request: Request[T]) -> T:
     lock = request.lock
     path = lock.paths.path
     run_steps(lock.find(), path)
+    forks.check(path)  # first, as a child inherits what its thread had under way
     folder = lock.paths.locks
     if folder in this_thread.requests:
         raise lock.called_from_itself()
