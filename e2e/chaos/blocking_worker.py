@@ -53,7 +53,7 @@ class BlockingWorker:
                 lambda: self.upgrade(self.db.version + 1),
                 lambda: self.use_threads(meanwhile=self.delete),
             ]
-            self.draw.choices(actions, weights=[66, 10, 10, 4, 6, 4])[0]()
+            self.draw.choices(actions, weights=[57, 10, 13, 8, 6, 6])[0]()
             self.end_children(but=1)
         self.end_children(but=0)
         (self.folder / f"calm-{self.slot}").touch()
@@ -99,6 +99,7 @@ class BlockingWorker:
     def migrate(self, upgrade):
         gains = dict.fromkeys(ACCOUNTS, 0)
         id = self.begin("upgrade", to=upgrade.new_version, gains=gains)
+        self.record.add("running", id=id)
         seen = {row["id"]: row for name in STORES for row in upgrade.rows(name)}
         list(moves.migration(upgrade, seen, id))
         self.this_thread.upgrades.append(

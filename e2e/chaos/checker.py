@@ -28,6 +28,8 @@ class Op:
     kind: str
     began: int
     ended: float = math.inf
+    ran: float = math.inf
+    """When an upgrade's function was running, and so no delete was."""
     outcome: str = "unknown"
     gains: dict = field(default_factory=dict)
     """The accounts that it writes, and what it adds to each."""
@@ -82,6 +84,8 @@ def operations(events):
         assert event not in ("crash", "wedged"), f"{event}: {facts['why']}"
         if event == "begin":
             ops[facts["id"]] = Op(**facts, began=time)
+        elif event == "running":
+            ops[facts["id"]].ran = time
         elif event in ("done", "failed"):
             vars(ops[facts["id"]]).update(facts, ended=time, outcome=event)
     return ops
@@ -99,7 +103,7 @@ def check(events):
     killed = [op for op in ops.values() if op.outcome == "unknown"]
     for answered in lives.values():
         _check_life(ops, answered, killed)
-    _check_deletes(lives, [op for op in ops.values() if op.kind == "delete"])
+    _check_deletes(ops, lives)
     _check_convergence([op for op in ops.values() if op.outcome == "done"])
     return len(lives)
 
@@ -279,10 +283,12 @@ def _check_refusal(op, tenures, unseen, graph):
     assert is_rival and (held or held_unseen), f"unjust refusal: {op.id} blamed {op.holder}"
 
 
-def _check_deletes(lives, deletes):
+def _check_deletes(ops, lives):
     """Lives follow one another, each ended by a delete of its own, and outlast no delete."""
+    deletes = [op for op in ops.values() if op.kind == "delete"]
+    # A blocking call holds no delete up once it has committed, so it may end in a later life.
     spans = sorted(
-        (min(op.ended for op in done), max(op.began for op in done), life)
+        (min(ops[life].ran, *(op.ended for op in done)), max(op.began for op in done), life)
         for life, done in lives.items()
     )
     for (born, alive, life), delete in itertools.product(spans, deletes):

@@ -1,6 +1,8 @@
 """One file that every process appends to, so that the order of its lines is the order in time.
 
 An operation has a "begin" line and, unless its process was killed, a "done" or a "failed" line.
+An upgrade also has a "running" line, from inside its function.
+
 Each row keeps a `log` of the operations that wrote it, and "done" tells which rows were `seen`,
 before any change. The first entry in an account's log names the life of the database.
 

@@ -172,6 +172,16 @@ def test_a_claim_must_give_back_the_badge_that_it_asked_for():
     assert checker.check(events) == 1
 
 
+def test_an_upgrade_may_be_answered_after_its_database_has_been_replaced():
+    begin, done, delete, deleted, *rest = scripted("delete x:a1=red")
+    running = {"event": "running", "id": begin["id"]}
+    assert checker.check([begin, running, delete, deleted, *rest, done]) == 2
+    with pytest.raises(AssertionError, match="lost database"):
+        checker.check([begin, running, *rest, done])
+    with pytest.raises(AssertionError, match="two databases at once"):
+        checker.check([begin, delete, deleted, *rest[:2], running, *rest[2:], done])
+
+
 def test_a_blocking_read_must_not_lag():
     events = true_history()
     events["final0 begins"]["kind"] = "get"

@@ -139,6 +139,7 @@ class Worker:
         id = self.record.begin("upgrade", to=version, gains=dict.fromkeys(ACCOUNTS, 0))
 
         async def migrate(upgrade):
+            self.record.add("running", id=id)
             seen = {row["id"]: row for name in STORES for row in await upgrade.rows(name)}
             for call in moves.migration(upgrade, seen, id):
                 await call
