@@ -14,7 +14,7 @@ import pytest
 import localsync
 import localsync.http
 import localsync.replication
-from localsync import Database, F, Index, Live, Proposal, Query, Upgrade
+from localsync import Database, F, Index, Live, Proposal, Query, Upgrade, blocking
 from localsync._api.memory import SourceBatch
 from localsync._operations.queries.steps import Grouping
 
@@ -24,7 +24,10 @@ OWNERS |= {"proposal": Proposal, "upgrade": Upgrade, "write": localsync.Write}
 OWNERS |= {"grouping": Grouping, "replication": localsync.replication.Replication}
 OWNERS |= {"memory": localsync.replication.MemoryRemote, "remote": localsync.replication.Remote}
 OWNERS |= {"http": localsync.http.Http}
-MODULES = [localsync, localsync.replication, localsync.http]
+OWNERS |= {"blocking.db": blocking.Database, "blocking.collection": blocking.Collection}
+OWNERS |= {"blocking.query": blocking.Query, "blocking.upgrade": blocking.Upgrade}
+MODULES = [localsync, localsync.replication, localsync.http, blocking]
+QUERIES = {localsync.Collection: Query, blocking.Collection: blocking.Query}
 
 EXPECTED = """
 localsync.AlreadyCommittedError: LocalSyncError
@@ -112,6 +115,31 @@ memory.rows; memory.offline; memory.put(store, row, *, key='id'); memory.delete(
 memory.push(mutations); memory.pull(request); memory.wait(request)
 localsync.http.Http; localsync.http.gateway(remote_for)
 http.push(mutations); http.pull(request); http.wait(request); http.close()
+localsync.blocking.Collection; localsync.blocking.Database; localsync.blocking.Query
+localsync.blocking.Upgrade
+localsync.blocking.connect(name, *, directory=None, version=None, on_upgrade=None, create=True,
+    durability='full', timeout=30.0)
+localsync.blocking.delete_database(name, *, directory=None, timeout=None, on_blocked=None)
+localsync.blocking.list_databases(*, directory=None)
+localsync.blocking.restore_database(name, path, *, directory=None, timeout=None, on_blocked=None)
+blocking.db.name; blocking.db.path; blocking.db.version; blocking.db.transaction(*, meta=None)
+blocking.db.collection(name, *, key=None, schema=None, indexes=(), unique=None, expires=None)
+blocking.db.info(); blocking.db.backup(path); blocking.db.close()
+blocking.collection.name; blocking.collection.get(key, default=None); blocking.collection.keys()
+blocking.collection.values(); blocking.collection.items(); blocking.collection.export()
+blocking.collection.query(); blocking.collection.insert(row); blocking.collection.put(row)
+blocking.collection.put_many(rows); blocking.collection.update(key, edit, *, default=None)
+blocking.collection.delete(key, *, missing_ok=False); blocking.collection.clear()
+blocking.collection.replace(rows)
+blocking.query.where(expr); blocking.query.select(**exprs); blocking.query.distinct()
+blocking.query.order_by(*terms); blocking.query.offset(n); blocking.query.limit(n)
+blocking.query.group_by(**exprs); blocking.query.agg(**aggregates)
+blocking.query.join(other, on, how='inner', name=None); blocking.query.after(row)
+blocking.query.all(); blocking.query.first(); blocking.query.count(); blocking.query.explain()
+blocking.query.wait(timeout=None); blocking.query.update(edit); blocking.query.delete()
+blocking.upgrade.stores(); blocking.upgrade.rows(store); blocking.upgrade.transform(store, edit)
+blocking.upgrade.put_many(store, rows, key=None); blocking.upgrade.rename_store(old, new)
+blocking.upgrade.drop_store(name); blocking.upgrade.set_rules(store, *, unique=None, expires=None)
 """
 
 
@@ -123,7 +151,7 @@ def public_members():
     }
     for label, owner in OWNERS.items():
         for name, member in inspect.getmembers(owner):
-            shared = owner is localsync.Collection and member is getattr(Query, name, None)
+            shared = owner in QUERIES and member is getattr(QUERIES[owner], name, None)
             if not name.startswith("_") and not shared:
                 members[f"{label}.{name}"] = member
     return members
@@ -239,6 +267,15 @@ async def test_instances_show_by_their_public_names():
     assert len({type(each) for each in instances}) == 9
     for each in instances:
         assert repr(each).startswith(f"<localsync.{type(each).__name__} ")
+
+
+def test_the_blocking_classes_and_their_instances_show_by_their_public_names():
+    given = []
+    with blocking.connect("app", version=1, on_upgrade=given.append) as db:
+        instances = [*given, db, db.collection("todos"), db.collection("todos").query()]
+    for each, name in zip(instances, ["Upgrade", "Database", "Collection", "Query"], strict=True):
+        assert repr(each).startswith(f"<localsync.blocking.{name} ")
+        assert repr(type(each)) == f"<class 'localsync.blocking.{name}'>"
 
 
 async def test_a_traceback_names_the_public_class(db):

@@ -15,6 +15,7 @@ import pytest
 import localsync
 import localsync.http  # here, since an example runs on the event loop
 import localsync.replication
+from localsync import blocking
 from tests import shop
 
 PACKAGE = Path(localsync.__file__).parent
@@ -24,11 +25,12 @@ TODOS = [
     {"id": 1, "text": "milk", "done": False, "votes": 5, "project": "home"},
     {"id": 2, "text": "tea", "done": True, "votes": 0, "project": "work"},
 ]
+BLOCKING = {PACKAGE / "blocking.py", *PACKAGE.glob("_blocking/**/*.py")}
 
 
-def examples():
+def examples(paths):
     """They are read from the source, since some docstrings exist only for type checkers."""
-    for path in sorted(PACKAGE.rglob("*.py")):
+    for path in sorted(paths):
         text = path.read_text("utf-8")
         for block in re.finditer(r"(?ms)^ +```python\n(.*?)^ +```", text):
             line = text.count("\n", 0, block.start()) + 1
@@ -84,7 +86,7 @@ async def run(example, names):
         await result
 
 
-@pytest.mark.parametrize("example", list(examples()))
+@pytest.mark.parametrize("example", list(examples(set(PACKAGE.rglob("*.py")) - BLOCKING)))
 async def test_the_example_runs(example, shop_database, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with localsync.connect("examples") as db, AsyncExitStack() as closing:
@@ -105,3 +107,13 @@ async def test_the_example_runs(example, shop_database, tmp_path, monkeypatch):
             await run(example, names)
         if names["db"] is not db:  # the example opened one of its own
             await names["db"].close()
+
+
+@pytest.mark.parametrize("example", list(examples(BLOCKING)))
+def test_the_blocking_example_runs(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with blocking.connect("examples") as db:
+        names = IMPORTED | {"blocking": blocking, "db": db, "todos": db.collection("todos")}
+        names["todos"].put_many(TODOS)
+        exec(example, names)
+        names["db"].close()  # the example may have opened one of its own

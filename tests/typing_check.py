@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, assert_type
 
 import localsync
-from localsync import MISSING, Collection, Database, Expr, F, Index, Live, Query, Write
+from localsync import MISSING, Collection, Database, Expr, F, Index, Live, Query, Write, blocking
 
 
 @dataclass
@@ -87,3 +87,46 @@ async def names(todos: Collection[Todo]) -> None:
     assert_type(localsync.__version__, str)
     async with assert_type(todos.limit(1), Query[Todo]).live() as live:
         assert_type(live, Live[Todo])
+
+
+def migrate(upgrade: blocking.Upgrade) -> None:
+    assert_type(upgrade.old_version, int)
+    assert_type(upgrade.rows("todos"), list[dict[str, Any]])
+    upgrade.transform("todos", lambda row: assert_type(row, dict[str, Any]))
+
+
+def use_blocking() -> None:
+    with blocking.connect("app", version=1, on_upgrade=migrate) as db:
+        assert_type(db, blocking.Database)
+        todos = db.collection("todos", schema=Todo, indexes=[F.text], unique=["text", ("a", "b")])
+        assert_type(todos, blocking.Collection[Todo])
+        assert_type(db.collection("plain", expires="until")[1], dict[str, Any])
+        assert_type(todos[1], Todo)
+        assert_type(todos.get(1), Todo | None)
+        assert_type(todos.get(1, default="none"), Todo | str)
+        assert_type(list(todos.values()), list[Todo])
+        assert_type(todos.export(), list[Todo])
+        with db.transaction(meta={"user": 7}):
+            assert_type(todos.insert(Todo(1, "milk")), Todo)
+            assert_type(todos.put({"id": 1, "text": "milk"}), Todo)
+            assert_type(todos.update(1, lambda todo: assert_type(todo, Todo)), Todo)
+            todos.put_many([{"id": 1, "text": "milk"}, Todo(2, "tea")])
+
+        query = assert_type(todos.where(F.id > 1).order_by(F.id), blocking.Query[Todo])
+        assert_type(query.after(query.first()).all(), list[Todo])
+        assert_type(query.wait(timeout=1), list[Todo])
+        assert_type(query.update({"text": MISSING}), list[Todo])
+        assert_type(query.delete(), list[Todo])
+        assert_type(query.select(text=F.text).first(), dict[str, Any] | None)
+        assert_type(todos.group_by(text=F.text).agg(n=F.id.count()), blocking.Query[dict[str, Any]])
+        joined = todos.join(db.collection("plain"), on=F.todos.id == F.plain.id)
+        assert_type(joined.all(), list[dict[str, Any]])
+        assert_type(db.info(), localsync.DatabaseInfo)
+
+        todos.insert("milk")  # type: ignore[arg-type]
+        todos.update(1, lambda todo: todo.title)  # type: ignore[attr-defined]
+        db.transaction(meta="mine")  # type: ignore[arg-type]
+        query.live()  # type: ignore[attr-defined]
+    assert_type(blocking.delete_database("app"), bool)
+    assert_type(blocking.list_databases(), list[localsync.DatabaseInfo])
+    localsync.conect("app")  # type: ignore[attr-defined]

@@ -1,6 +1,7 @@
 """Generated queries over generated histories, against the naive model. `--stress` runs more."""
 
 import random
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
@@ -35,7 +36,8 @@ SIZES = [
 ]
 
 
-async def play(place, seed):
+@contextmanager
+def tiny_sizes(seed):
     """Two seeds in three have tiny sizes."""
     draw = random.Random(seed)
     with pytest.MonkeyPatch.context() as patch:
@@ -44,6 +46,11 @@ async def play(place, seed):
             for module, names in alike.items():
                 for name in names:
                     patch.setattr(module, name, size)
+        yield
+
+
+async def play(place, seed):
+    with tiny_sizes(seed):
         await history.play(place, seed)
 
 
