@@ -1,8 +1,8 @@
 """Durable, live collections that processes share, and offline machines keep in step."""
 
 import sys
+import typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from localsync._errors import (
     AlreadyCommittedError,
@@ -31,7 +31,7 @@ from localsync._values.drafts import track_changes
 from localsync._values.equality import deep_equals
 from localsync._values.missing import MISSING
 
-if _TYPE_CHECKING:
+if typing.TYPE_CHECKING:
     from localsync._api.exports import (
         Change,
         Collection,
@@ -109,7 +109,7 @@ def _export_asyncio_client() -> None:
     _export(vars(_import_module("localsync._api.exports")))
 
 
-if not _TYPE_CHECKING:  # or a checker would take any misspelt name for an export
+if not typing.TYPE_CHECKING:  # or a checker would take any misspelt name for an export
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

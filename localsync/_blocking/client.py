@@ -31,10 +31,6 @@ from localsync._values.records import Record
 T = TypeVar("T")
 
 
-class _IndexWasStale(StorageError):
-    """It has been rebuilt."""
-
-
 class Client:
     def __init__(self, link: Link) -> None:
         self.link = link
@@ -147,8 +143,10 @@ class Client:
                 return operation(TableStore(outer, declaration.codec))
         try:
             return self._write_alone(declaration, operation, is_transaction)
-        except _IndexWasStale:
-            return self._write_alone(declaration, operation, is_transaction)
+        except StorageError as error:
+            if not _met_a_stale_index(error):
+                raise
+        return self._write_alone(declaration, operation, is_transaction)
 
     def _write_alone(
         self, declaration: Declaration, operation: Callable[[TableStore], T], is_transaction: bool
@@ -198,14 +196,13 @@ class Client:
         transaction.leave_thread()
         if session.forks.forked:
             return
-        cause = error.__cause__ if isinstance(error, StorageError) else None
         with self._translating:
             try:
                 has_written = transaction.end()
                 if error is None and has_written:
                     session.announce_commit()
-                elif cause is not None and repair.is_stale_index(cause):
-                    raise _rebuild_indexes(transaction.handle) from cause
+                elif error is not None and _met_a_stale_index(error):
+                    raise _rebuild_indexes(transaction.handle) from error.__cause__
             finally:
                 session.give_back(transaction.handle)
 
@@ -287,12 +284,16 @@ class Client:
             rulebook.define(handle.sql, declaration.codec.store, declaration.wanted)
 
 
-def _rebuild_indexes(handle: Handle) -> _IndexWasStale:
+def _met_a_stale_index(error: BaseException) -> bool:
+    return isinstance(error, StorageError) and repair.is_stale_index(error.__cause__ or error)
+
+
+def _rebuild_indexes(handle: Handle) -> StorageError:
     name = handle.paths.name
     log.warning("rebuilding the indexes of %r, as one is stale", name)
     handle.begin_writing()
     handle.transaction.rebuild_indexes(announce=False)
-    return _IndexWasStale(
+    return StorageError(
         f"an index of {name!r} was stale, and has been rebuilt; nothing was stored, so run the "
         "transaction again"
     )

@@ -5,7 +5,7 @@ import threading
 import weakref
 
 from localsync._blocking.driver import Translating, run_request
-from localsync._blocking.session import Session
+from localsync._blocking.session import Session, wait_for_any_fork
 from localsync._errors import closed_error
 from localsync._names.blockers import Blockers
 from localsync._names.opening import Migrate, open_request
@@ -30,6 +30,7 @@ class Link:
     def open(self) -> bool:
         """Unless another thread has just done so, which gives False."""
         self._check_not_closed()
+        wait_for_any_fork()
         session = Session(self.options)
         request = open_request(self.options, session, self._migrate)
         if not self._opening.acquire(timeout=min(session.timeout, threading.TIMEOUT_MAX)):
@@ -58,7 +59,9 @@ class Link:
         if self.session.forks.forked:
             raise self.session.forks.refusal()
         self.is_closed = True
-        sessions = list(self._sessions)
+        _retire(self._sessions)
+        with self._opening:
+            sessions = list(self._sessions)
         _retire(sessions)
         for session in sessions:
             session.wait_closed()

@@ -39,6 +39,7 @@ _REST_AFTER_A_RING = 0.02  # or each commit of every process would take the inte
 _MOST_IDLE = 16
 
 _started: set["Session"] = set()
+_forking = threading.RLock()
 
 
 class _FirstConnection:
@@ -101,8 +102,9 @@ class Session:
         self.version = version
         self._idle.append(self._new_handle(self.writer.open()))
         self.writer.sql = None
-        _started.add(self)
-        self._watcher.start()
+        with self._lock:  # or it might be closed before it is listed
+            self._watcher.start()
+            _started.add(self)
 
     def close(self) -> None:
         """SQLite first and the lease last, so that no lease means no handle."""
@@ -309,6 +311,25 @@ def _close_idle_sessions() -> None:
             session.wait_closed()
 
 
+def wait_for_any_fork() -> None:
+    """Before opening. To reopen between the hook and the fork would spoil the child."""
+    with _forking:
+        pass
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    _close_idle_sessions()
+
+
+def _in_child() -> None:
+    global _forking
+    _forking = threading.RLock()
+    _started.clear()
+
+
 # Hooks run before a fork in reverse order, so this one runs while descriptors can still be closed.
-os.register_at_fork(before=_close_idle_sessions, after_in_child=_started.clear)
+os.register_at_fork(
+    before=_before_fork, after_in_parent=lambda: _forking.release(), after_in_child=_in_child
+)
 atexit.register(_close_idle_sessions)  # which folds the WAL into the file

@@ -1,6 +1,5 @@
 """Doing a long job on the event loop in slices, so that other tasks get their turns."""
 
-import asyncio
 import heapq
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -37,6 +36,8 @@ class Pace:
 
     async def pause(self) -> None:
         """Between two slices. It goes straight on after a few rows that took no time."""
+        import asyncio  # whoever gets here has it, and a blocking program must not wait for it
+
         was_a_taste = self.rows < _FIRST and time.perf_counter() - self._began < _SECONDS / 4
         self.end_slice()
         if not was_a_taste:

@@ -52,7 +52,13 @@ def _is_in_force(sql: sqlite3.Connection, store: str, field: str) -> bool:
 
 
 def _due(
-    sql: sqlite3.Connection, store: str, field: str, now: float, spared: Container[Key], most: int
+    sql: sqlite3.Connection,
+    store: str,
+    field: str,
+    now: float,
+    spared: Container[Key],
+    *,
+    most: int,
 ) -> list[int]:
     try:
         cursor = sql.execute(_candidates(store, field), [now * 1000])

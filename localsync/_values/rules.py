@@ -1,6 +1,6 @@
 """The rules of a store, and what they make of one row. `_storage/rulebook.py` keeps them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -12,7 +12,8 @@ from localsync._values.codec import AWKWARD, TAG, Fault, decode, is_plain_name
 Fields: TypeAlias = tuple[str, ...]
 """Those of one unique rule."""
 
-UniqueArgument: TypeAlias = list[str] | list[tuple[str, ...]] | list[str | tuple[str, ...]] | None
+UniqueArgument: TypeAlias = Sequence[str | tuple[str, ...]] | None
+"""It must be a list. But to a type checker a `list[str]` is no list of these."""
 
 LAST_TIME = 1e15
 """A number this far from 0 is no time. Below it, milliseconds fit SQLite's integers."""
