@@ -230,17 +230,15 @@ class BlockingWorker:
         self.update(*moves.claim(draw))
 
     def swap(self, draw):
-        one, other = moves.pair(draw)
-        seen = self.export(draw, ACCOUNTS[one])
-        if seen and seen[one]["badge"] != seen[other]["badge"]:
-            self.transact("swap", *moves.swap(seen[one], seen[other]))
+        if seen := self.export(draw):
+            self.transact("swap", *moves.swap(seen.values()))
 
     def get(self, draw):
         key = draw.choice(list(ACCOUNTS))
         self.perform("get", lambda _: {key: self.stores[ACCOUNTS[key]][key]})
 
-    def export(self, draw, store=None):
-        rows = self.stores[store or draw.choice(["left", "right"])]
+    def export(self, draw):
+        rows = self.stores[draw.choice(["left", "right"])]
         return self.perform("export", lambda _: {row["id"]: row for row in rows.export()})
 
     def look(self, _draw, kind="look"):

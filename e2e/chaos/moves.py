@@ -52,13 +52,12 @@ def claim(draw):
     return "claim" if badge else "release", key, edit, {"gains": {key: 0}, "badges": {key: badge}}
 
 
-def pair(draw):
-    store = draw.choice(["left", "right"])
-    return draw.sample([key for key in ACCOUNTS if ACCOUNTS[key] == store], 2)
+def swap(rows):
+    """Between two holders, if a store's `rows` have two.
 
-
-def swap(one, other):
-    """The badges are as they were read before, so that even a killed swap says what it writes."""
+    Those were read beforehand, so that even a killed swap has said what it writes.
+    """
+    one, other, _ = sorted(rows, key=lambda row: row["badge"] is None)
     badges = {one["id"]: other["badge"], other["id"]: one["badge"]}
 
     def move(stores, id):

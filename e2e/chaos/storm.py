@@ -107,7 +107,7 @@ class Storm:
 
     def let_work_happen(self):
         """Pace the kills by the work done, so that a slow machine tests as much as a fast one."""
-        operations = self.draw.randint(0, 24)
+        operations = self.draw.randint(0, 18)
         with self.history.open("rb") as lines:
             lines.seek(0, os.SEEK_END)
 

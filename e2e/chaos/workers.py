@@ -110,9 +110,8 @@ class Worker:
 
     async def swap(self):
         with suppress(localsync.ConnectionClosedError):
-            rows = [await self.stores[ACCOUNTS[key]].fetch(key) for key in moves.pair(self.draw)]
-            if rows[0]["badge"] != rows[1]["badge"]:
-                await self.transact("swap", *moves.swap(*rows))
+            rows = await self.stores[self.draw.choice(["left", "right"])].export()
+            await self.transact("swap", *moves.swap(rows))
 
     async def transact(self, kind, move, facts):
         stores = self.stores
