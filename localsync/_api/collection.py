@@ -362,8 +362,8 @@ class Collection(Queryable[T], Mapping[Any, T]):
             InvalidRowError: At the call: the row cannot be stored, or fails the schema.
             DuplicateKeyError: Through the await: a stored row has the key.
         """
-        key, operation = operations.put(self._codec, row, overwrite=False)
-        return self._write(operation, key)
+        put = operations.put(self._codec, row, "insert")
+        return Write(self._writer, self._writer.put(self._state, put))
 
     def put(self, row: T | Mapping[str, Any]) -> Write[T]:
         """Add a row, or overwrite the whole of the one with its key.
@@ -377,8 +377,8 @@ class Collection(Queryable[T], Mapping[Any, T]):
         Raises:
             InvalidRowError: At the call: the row cannot be stored, or fails the schema.
         """
-        key, operation = operations.put(self._codec, row, overwrite=True)
-        return self._write(operation, key)
+        put = operations.put(self._codec, row, "put")
+        return Write(self._writer, self._writer.put(self._state, put))
 
     def put_many(self, rows: Iterable[T | Mapping[str, Any]]) -> Write[None]:
         """Add or overwrite rows, all or none.

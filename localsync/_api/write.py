@@ -53,7 +53,7 @@ class Write(Generic[T_co]):
 
     def __await__(self) -> Generator[Any, None, T_co]:
         """Wait for the outcome: give the write's result, or raise its error."""
-        return self._writer.outcome(self._write, self._inner, handle=self)
+        return self._writer.outcome(self._write, self._inner, self)
 
     def done(self) -> bool:
         """Tell, without waiting, whether the write has its outcome.
@@ -64,8 +64,9 @@ class Write(Generic[T_co]):
         return self._write.is_settled()
 
     def __del__(self) -> None:
-        if self._inner is None:
-            self._writer.failures.drop(self._write)
+        write = self._write
+        if self._inner is None and (write.error is not None or write.phase != "settled"):
+            self._writer.failures.drop(write)
 
     def __repr__(self) -> str:
         state = "pending"

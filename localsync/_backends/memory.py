@@ -69,6 +69,9 @@ class MemoryBackend:
                 queue.dispatch(self._store, self._limit)
 
     def _store(self, batch: Batch) -> None:
+        if self._limit is not None and batch.size > self._limit:
+            self.engine.queue.take_back(batch)  # which has the riders get off
+            return
         try:
             if batch.replacement is not None:
                 self._rules.admit(batch.replacement[1], replacing=True)

@@ -181,7 +181,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             InvalidRowError: The row cannot be stored, or fails the schema.
             DuplicateKeyError: A stored row has the key.
         """
-        stored: T = self._write(lambda: operations.put(self._codec, row, overwrite=False)[1])
+        stored: T = self._write(lambda: operations.put(self._codec, row, "insert"))
         return stored
 
     def put(self, row: T | Mapping[str, Any]) -> T:
@@ -196,7 +196,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
         Raises:
             InvalidRowError: The row cannot be stored, or fails the schema.
         """
-        stored: T = self._write(lambda: operations.put(self._codec, row, overwrite=True)[1])
+        stored: T = self._write(lambda: operations.put(self._codec, row, "put"))
         return stored
 
     def put_many(self, rows: Iterable[T | Mapping[str, Any]]) -> None:

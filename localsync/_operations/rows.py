@@ -9,6 +9,8 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from localsync._errors import DuplicateKeyError, KeyNotFoundError
 from localsync._operations.pinning import pin
 from localsync._operations.store import Operation, Outcome, Scannable, Store, no_result
@@ -16,7 +18,7 @@ from localsync._values.codec import Fault, decode
 from localsync._values.drafts import Edit, call_sync, check_edit, check_sync, is_fields
 from localsync._values.editing import apply_edit, freeze_fields
 from localsync._values.journal import Verb
-from localsync._values.keys import Key, check_key_length
+from localsync._values.keys import Key, KeyFields, check_key_length
 from localsync._values.limits import fault_at
 from localsync._values.missing import MISSING
 from localsync._values.records import Record, RowCodec, each_row, server_owns
@@ -35,19 +37,32 @@ def key_to_write(codec: RowCodec, given: object, stored: Container[Key]) -> Key:
     return key
 
 
-def put(codec: RowCodec, row: object, *, overwrite: bool) -> tuple[Key, Operation]:
-    key_fields = codec.key
-    first_key, record = codec.encode(row)
-    verb: Verb = "put" if overwrite else "insert"
+class Put(msgspec.Struct):
+    """An insert or a put. It is the commonest write, and needs no closure."""
 
-    def operation(store: Store) -> Outcome:
-        key = first_key if key_fields is codec.key else _key_of(codec, record)
-        if not overwrite and store.read(key, guess=True) is not None:
-            raise DuplicateKeyError(f"{codec.describe(key)} is taken; use put() to overwrite it")
-        store.write(verb, {key: record})
-        return partial(codec.read, key, record)
+    codec: RowCodec
+    verb: Verb
+    key_fields: KeyFields
+    key: Key
+    record: Record
 
-    return first_key, operation
+    def __call__(self, store: Store) -> Outcome:
+        codec = self.codec
+        if self.key_fields is not codec.key:
+            self.key, self.key_fields = _key_of(codec, self.record), codec.key
+        if self.verb == "insert" and store.read(self.key, guess=True) is not None:
+            taken = codec.describe(self.key)
+            raise DuplicateKeyError(f"{taken} is taken; use put() to overwrite it")
+        store.write(self.verb, {self.key: self.record})
+        return self.row
+
+    def row(self) -> Any:
+        return self.codec.read(self.key, self.record)
+
+
+def put(codec: RowCodec, row: object, verb: Verb) -> Put:
+    key, record = codec.encode(row)
+    return Put(codec, verb, codec.key, key, record)
 
 
 def put_many(codec: RowCodec, rows: Iterable[object]) -> Operation:

@@ -28,7 +28,7 @@ _order = attrgetter("order")
 
 
 class Layer(Protocol):
-    """What one pending write did to this collection. It does not change while it is laid."""
+    """What one pending write did to this collection. Once laid, only the topmost gains rows."""
 
     order: int
     mark: int
@@ -99,6 +99,13 @@ class Overlay:
             if in_sight:
                 self.mark ^= layer.mark
         return is_last and in_sight
+
+    def add_row(self, layer: Layer, key: Key) -> None:
+        """The topmost layer has come to write this too. Its mark can stay: no one has seen it."""
+        if key in self._writers:
+            self._writers.add([key], layer)
+        else:
+            self._writers[key] = [layer]
 
     def exchange(self, old: Layer, new: Layer) -> None:
         """`new` is the same write's, run again. Mostly it has the same keys and places."""

@@ -98,14 +98,24 @@ class CollectionRows:
     # Pending writes
 
     def lay(self, layer: Layer) -> None:
-        is_on_top = self.overlay.add(layer)
-        if is_on_top and not (self._audience.listeners or self.view.observed):
-            self.view.write(layer.writes, quiet=True)
-        elif is_on_top:
-            self.view.write(layer.writes)
-            self._publisher.note_rows(self)
+        if self.overlay.add(layer):
+            self._draw_on_top(layer.writes)
         else:
             self._redraw(layer.writes)
+
+    def extend(self, layer: Layer, key: Key, old: Record | None, new: Record) -> None:
+        """Add a row to the topmost layer, which writes others already."""
+        layer.reads[key] = old
+        layer.writes[key] = new
+        self.overlay.add_row(layer, key)
+        self._draw_on_top({key: new})
+
+    def _draw_on_top(self, changes: Changes) -> None:
+        if self._audience.listeners or self.view.observed:
+            self.view.write(changes)
+            self._publisher.note_rows(self)
+        else:
+            self.view.write(changes, quiet=True)
 
     def lift(self, layer: Layer) -> None:
         self.overlay.remove(layer)

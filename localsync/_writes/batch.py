@@ -30,7 +30,13 @@ class Effect:
 
     @property
     def each_write(self) -> list[Mapping[Key, Record | None]]:
-        return [layer.writes for layer in self.layers if layer.writes]
+        each: list[Mapping[Key, Record | None]] = []
+        for layer in self.layers:
+            if layer.is_shared:
+                each += [{key: record} for key, record in layer.writes.items()]
+            elif layer.writes:
+                each.append(layer.writes)
+        return each
 
     @property
     def growth(self) -> int:
@@ -46,6 +52,11 @@ class Batch:
         self.lacks_rows = False
         """Whether it cannot be stored as it is, and only asks for what it `needs`."""
         self._extents: dict[Extent, CollectionState] = {}
+
+    @property
+    def size(self) -> int:
+        """The number of its writes, with those that ride."""
+        return sum(1 + len(write.riders or ()) for write in self.writes)
 
     @property
     def is_full(self) -> bool:

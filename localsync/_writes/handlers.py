@@ -39,7 +39,7 @@ class Asking:
             await self._fetch_in_turn()
             is_real = await self._changes_something()
             if is_real and write.phase == "deciding":  # a listener may just have closed it
-                write.review = Review(write.prediction)
+                write.review = Review(write.prediction, write.outcome)
                 await handler(Proposal(write.review.changes(), self._accept))
         except GeneratorExit:  # its loop is gone, and no one is left to tell
             raise

@@ -3,23 +3,27 @@
     deciding   its handler has not approved it, or has yet to be asked
     approved   it waits behind an undecided write to one of its collections
     admitted   it is in the commit queue, and will finish even if the connection closes
+    riding     it is admitted as a part of an earlier write, which moves for it (`riders.py`)
     sent       it is in storage's hands
     decided    it is stored or has failed, but its caller waits for its handler to end
     settled    its caller can have the outcome
 
-A write with no handler starts as approved. Only the `WriteQueue` moves a write, and a move that the
-table lacks is a fault.
+A write with no handler starts as approved, or as riding. Only the `WriteQueue` moves a write, and a
+move that the table lacks is a fault.
 """
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
-from contextvars import Context, copy_context
+from contextvars import Context
 from typing import Literal, TypeAlias
+
+import msgspec
 
 from localsync._operations.running import Running
 from localsync._operations.running import running as running_here
+from localsync._operations.store import Outcome, no_result
 from localsync._state.collection import AnyHandler, CollectionState
 from localsync._state.publisher import Publisher
 from localsync._storage.replicated.outbox import Ticket
@@ -29,13 +33,16 @@ from localsync._writes.inquiry import Inquiry
 from localsync._writes.prediction import Prediction, Work
 from localsync._writes.review import Review
 
-Phase: TypeAlias = Literal["deciding", "approved", "admitted", "sent", "decided", "settled"]
-Move: TypeAlias = Literal["approve", "admit", "send", "take back", "decide", "settle"]
+Phase: TypeAlias = Literal[
+    "deciding", "approved", "admitted", "riding", "sent", "decided", "settled"
+]
+Move: TypeAlias = Literal["approve", "admit", "get off", "send", "take back", "decide", "settle"]
 
 TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     "deciding": {"approve": "approved", "decide": "decided"},
     "approved": {"admit": "admitted", "decide": "decided"},
     "admitted": {"send": "sent", "decide": "decided"},
+    "riding": {"get off": "admitted", "decide": "decided", "settle": "settled"},
     "sent": {"take back": "admitted", "decide": "decided"},
     "decided": {"settle": "settled"},
     "settled": {},
@@ -45,67 +52,69 @@ NOT_ADMITTED: tuple[Phase, ...] = ("deciding", "approved")
 DECIDED: tuple[Phase, ...] = ("decided", "settled")
 
 _NO_CONTEXT = Context()
+NOT_RUN = Prediction(0, run_number=-1)
 
 
 running: Running[PendingWrite] = running_here
 
 
-class PendingWrite:
+class PendingWrite(msgspec.Struct, eq=False, weakref=True):
+    """A `Struct`, since that fills in its defaults several times as fast as an `__init__` would."""
+
+    publisher: Publisher
+    """Which stands for its connection."""
+    serial: int
+    """Its place in call order."""
+    order: int
+    """Its place in commit order, as far as that is known."""
+    work: Work
+    owner: CollectionState | None
+    """The collection that it was called on; None for a transaction."""
+
+    # What changes as it moves
+    phase: Phase
     prediction: Prediction
     """Its latest run."""
+    outcome: Outcome = no_result
+    """What that run gave."""
+    collections: tuple[CollectionState, ...] = ()
+    """Those that its first run read or wrote, which it keeps its order in."""
+    lead: PendingWrite | None = None
+    """The write that it is riding with."""
+    riders: list[PendingWrite] | None = None
+    """None unless others may ride with it, or do."""
+    error: BaseException | None = None
+    """Why it failed, once it is decided."""
     ticket: Ticket | None = None
     """Once it is stored, if it wrote to a replicated store."""
     inquiry: Inquiry | None = None
     """Once it has queried an on-demand collection."""
 
-    def __init__(
-        self,
-        publisher: Publisher,
-        serial: int,
-        order: int,
-        work: Work,
-        owner: CollectionState | None,
-        handler: AnyHandler | None,
-        replacement: Mapping[Key, Record] | None,
-    ) -> None:
-        self.publisher = publisher
-        """Which stands for its connection."""
-        self.serial = serial
-        """Its place in call order."""
-        self.order = order
-        """Its place in commit order, as far as that is known."""
-        self.owner = owner
-        """The collection that it was called on; None for a transaction."""
-        self.handler = handler
-        self.replacement = replacement
-        """The whole new content of its store, for a `clear` or a `replace`."""
+    replacement: Mapping[Key, Record] | None = None
+    """The whole new content of its store, for a `clear` or a `replace`."""
+    context: Context = _NO_CONTEXT
+    """Its caller's, for a rerun, which must have the same rounding of decimals and the like."""
 
-        # What the queue sets, as the write moves
-        self.phase: Phase = "approved" if handler is None else "deciding"
-        self.collections: tuple[CollectionState, ...] = ()
-        """Those that its first run read or wrote, which it keeps its order in."""
-        self.error: BaseException | None = None
-        """Why it failed, once it is decided."""
+    # Where it has a handler
+    handler: AnyHandler | None = None
+    review: Review | None = None
+    """From when the handler is asked."""
+    handler_task: asyncio.Task[None] | None = None
+    """Until the handler ends, or no one is to wait for it any more."""
+    handler_error: BaseException | None = None
+    """What the handler raised when the write was admitted already."""
 
-        # Where it has a handler
-        self.review: Review | None = None
-        """From when the handler is asked."""
-        self.handler_task: asyncio.Task[None] | None = None
-        """Until the handler ends, or no one is to wait for it any more."""
-        self.handler_error: BaseException | None = None
-        """What the handler raised when the write was admitted already."""
+    # Its caller
+    awaits: int = 0
+    """How many are under way."""
+    caller: Literal["holding", "gone", "told"] = "holding"
+    """Whether a failure can still reach the caller, cannot, or has been reported."""
 
-        # Its caller
-        self.awaits = 0
-        """How many are under way."""
-        self.caller: Literal["holding", "gone", "told"] = "holding"
-        """Whether a failure can still reach the caller, cannot, or has been reported."""
+    _held: tuple[tuple[CollectionState, list[Key]], ...] = ()
+    _waiters: list[asyncio.Future[None]] = []
 
-        self._work = work
-        self._runs = 0
-        self._context = copy_context()
-        self._held: tuple[tuple[CollectionState, list[Key]], ...] = ()
-        self._waiters: list[asyncio.Future[None]] = []
+    def __repr__(self) -> str:
+        return f"<write {self.serial}, {self.phase}>"
 
     def is_settled(self) -> bool:
         return self.phase == "settled"
@@ -115,17 +124,18 @@ class PendingWrite:
 
     def run(self) -> Prediction:
         """Run its function on what lies beneath its order. The result is yet to be laid."""
-        prediction = self.prediction = Prediction(self.order, self._runs)
+        is_first = self.prediction is NOT_RUN
+        prediction = self.prediction = Prediction(self.order, self.prediction.run_number + 1)
+        self.riders = None  # any have got off, and no more may join
         outer = running.write
         running.write = self
         try:
-            if self._runs == 0:
-                prediction.run(self._work, self.owner)
-            else:  # with the caller's context variables, such as its rounding of decimals
-                self._context.copy().run(prediction.run, self._work, self.owner)
+            if is_first:
+                self.outcome = prediction.run(self.work, self.owner)
+            else:
+                self.outcome = self.context.copy().run(prediction.run, self.work, self.owner)
         finally:
             running.write = outer
-        self._runs += 1
         if self.handler is not None:  # it is asked only about changes that it can see
             prediction.drop_reorderings()
         for state, touch in prediction.touches.items():
@@ -146,7 +156,7 @@ class PendingWrite:
 
         The context of a write made by a handler names the handler's write, and so on without end.
         """
-        self._context = _NO_CONTEXT
+        self.context = _NO_CONTEXT
         held, self._held = self._held, ()
         for state, keys in held:
             state.rows.release(keys)
@@ -155,7 +165,7 @@ class PendingWrite:
 
     def progress(self, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
         """A future for the next time that it is decided or settled."""
-        waiter = loop.create_future()
+        waiter: asyncio.Future[None] = asyncio.Future(loop=loop)
         self._waiters.append(waiter)
         return waiter
 

@@ -5,7 +5,10 @@ Nothing that it writes is shown until it has ended and is laid on its collection
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from typing import TypeAlias
+
+import msgspec
 
 from localsync._errors import InvalidRowError
 from localsync._operations.store import Outcome, no_result
@@ -15,7 +18,7 @@ from localsync._values import sending
 from localsync._values.editing import is_only_reordered
 from localsync._values.journal import NO_JOURNAL, Journal
 from localsync._values.patching import patches_of
-from localsync._writes.touch import Touch
+from localsync._writes.touch import Touch, new_touch
 
 Work: TypeAlias = Callable[..., Outcome]
 """All that a write does: an `Operation` on its collection, or a transaction, with no argument."""
@@ -25,40 +28,27 @@ class Blinded(BaseException):
     """Ends a run whose query cannot be answered yet. No `except Exception` should go on without."""
 
 
-class Prediction:
-    __slots__ = (
-        "_is_transaction",
-        "_order",
-        "blind",
-        "error",
-        "inner",
-        "journal",
-        "outcome",
-        "queries_answered",
-        "queries_missed",
-        "run_number",
-        "touches",
-    )
-
-    def __init__(self, order: int, run_number: int) -> None:
-        self._order = order
-        self.run_number = run_number
-        self.touches: dict[CollectionState, Touch] = {}
-        self.journal = NO_JOURNAL
-        self.blind = False
-        self.queries_answered = self.queries_missed = 0
-        """Of on-demand collections."""
-        self.outcome: Outcome = no_result
-        self.error: BaseException | None = None
-        self.inner: list[tuple[object, Outcome] | None] = []
-        """The label and outcome of each write made inside; None for one that was undone."""
+class Prediction(msgspec.Struct, eq=False):
+    _order: int
+    run_number: int
+    touches: dict[CollectionState, Touch] = {}
+    journal: Journal = msgspec.field(default_factory=repeat(NO_JOURNAL).__next__)
+    blind: bool = False
+    queries_answered: int = 0
+    queries_missed: int = 0
+    """Of on-demand collections."""
+    error: BaseException | None = None
+    inner: list[tuple[object, Outcome] | None] = []
+    """The label and outcome of each write made inside; None for one that was undone."""
+    _is_transaction: bool = False
 
     # While it runs
 
-    def run(self, work: Work, owner: CollectionState | None) -> None:
+    def run(self, work: Work, owner: CollectionState | None) -> Outcome:
         self._is_transaction = owner is None
+        outcome: Outcome = no_result
         try:
-            self.outcome = work() if owner is None else work(self.touch(owner))
+            outcome = work() if owner is None else work(self.touch(owner))
         except Blinded:
             pass
         except BaseException as error:
@@ -72,6 +62,7 @@ class Prediction:
             self._discard_writes()
             for touch in self.touches.values():
                 touch.blind = self.blind
+        return outcome
 
     def touch(self, state: CollectionState) -> Touch:
         touch = self.touches.get(state)
@@ -80,7 +71,8 @@ class Prediction:
             if state.close_calls and (self.run_number == 0 or state.status.phase == "closed"):
                 raise state.why_closed()
             journal = self.keep_journal() if state.codec.is_replicated else None
-            touch = self.touches[state] = Touch(state.rows, self._order, self.run_number, journal)
+            touch = new_touch(state.rows, self._order, self.run_number, journal)
+            self.touches[state] = touch
             if state.status.phase == "idle":
                 with touch.changing_state():
                     state.start()

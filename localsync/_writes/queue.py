@@ -14,8 +14,10 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextvars import copy_context
 
 from localsync._errors import AlreadyCommittedError, LocalSyncError
+from localsync._operations.rows import Put
 from localsync._state.closure import Closure
 from localsync._state.collection import AnyHandler, CollectionState
 from localsync._state.overlay import TOP
@@ -23,10 +25,11 @@ from localsync._state.publisher import Publisher
 from localsync._storage.replicated.outbox import NothingSent
 from localsync._values.keys import Key
 from localsync._values.records import Record
+from localsync._writes import riders
 from localsync._writes.batch import Batch, next_to_share_a_commit
 from localsync._writes.failures import Failures
 from localsync._writes.lines import Lines
-from localsync._writes.pending import DECIDED, NOT_ADMITTED, PendingWrite
+from localsync._writes.pending import DECIDED, NOT_ADMITTED, NOT_RUN, PendingWrite, Phase
 from localsync._writes.prediction import Work
 from localsync._writes.rebase import Rebase, is_stale
 
@@ -47,6 +50,8 @@ class WriteQueue:
         """The undecided writes."""
         self.admitted: deque[PendingWrite] = deque()
         """The commit queue. The writes that are sent stay at its front until they are decided."""
+        self._has_riders = False
+        """False if none of those has any, but for the writes that are sent."""
         self.lines = Lines()
         self.unsettled: dict[PendingWrite, None] = {}
         self.failures = Failures()
@@ -69,7 +74,9 @@ class WriteQueue:
         """
         serial = self._next_number()
         order = _NOT_ADMITTED_FROM + serial
-        write = PendingWrite(self._publisher, serial, order, work, owner, handler, replacement)
+        phase: Phase = "approved" if handler is None else "deciding"
+        write = PendingWrite(self._publisher, serial, order, work, owner, phase, NOT_RUN)
+        write.handler, write.replacement, write.context = handler, replacement, copy_context()
         prediction = write.run()
         error = prediction.error
         is_interrupted = error is not None and not isinstance(error, Exception)
@@ -84,11 +91,26 @@ class WriteQueue:
         must_wait = not overtake and self.lines.would_wait(write)
         if handler is None and not must_wait:
             self._admit(write)
+            if riders.may_lead(write):
+                write.riders = []
         else:
             self._by_order[write.order] = write
             self.lines.join(write)
         prediction.lay(write.order)
         return write
+
+    def add_rider(self, state: CollectionState, put: Put) -> PendingWrite | None:
+        """The same, at less cost, if it can ride with the last write that was admitted."""
+        if not self.admitted or self.lines.waiting:
+            return None
+        lead = self.admitted[-1]
+        if lead.phase != "admitted":
+            return None
+        rider = riders.ride(lead, state, put, self._next_number())
+        if rider is not None:
+            self.unsettled[rider] = None
+            self._has_riders = True
+        return rider
 
     def ahead_of(self, write: PendingWrite) -> PendingWrite | None:
         """An undecided write that comes just before this one in a collection that it uses."""
@@ -105,7 +127,7 @@ class WriteQueue:
             return state.rows.fingerprint_beneath(write.prediction.touches[state])
 
         if write.phase == "deciding" and is_stale(write, fingerprint_beneath):
-            rebase = Rebase(self._by_order)
+            rebase = self._rebase()
             rebase.rerun(write, vet=True)
             rebase.finish()
 
@@ -128,7 +150,8 @@ class WriteQueue:
             self.approve(write)
         else:
             self.withdraw([write], None)
-            write.prediction = write.review.proposed  # what it approved is all that happened
+            # What it approved is all that happened.
+            write.prediction, write.outcome = write.review.proposed, write.review.outcome
 
     def _admit_those_ready(self, candidates: Iterable[PendingWrite]) -> None:
         """Admit the approved writes that are first in line in all their collections."""
@@ -162,9 +185,13 @@ class WriteQueue:
         rebase = None
         for write in next_to_share_a_commit(itertools.islice(self.admitted, limit)):
             if is_stale(write, batch.fingerprint):
+                if self._has_riders:  # none has run again yet, since that has them get off
+                    self.take_back(batch)
+                    self.dispatch(store, limit, deadline)
+                    return
                 if batch.writes and time.monotonic() > deadline:
                     break
-                rebase = rebase or Rebase(self._by_order)
+                rebase = rebase or self._rebase()
                 rebase.rerun(write, vet=True)
             write.move("send")
             batch.add(write)
@@ -180,6 +207,8 @@ class WriteQueue:
         """It was not stored, and is to be tried again."""
         for write in batch.writes:
             write.move("take back")
+            self._has_riders |= bool(write.riders)
+        self._have_riders_get_off()
 
     def commit(self, batch: Batch, *, overtaken: bool = False) -> None:
         """It is stored. If it was `overtaken`, newer news has brought its rows in already."""
@@ -210,13 +239,31 @@ class WriteQueue:
             self._decide(write, error)
             write.prediction.lift()
         if error is not None:
-            rebase = Rebase(self._by_order)
+            rebase = self._rebase()
             for write in writes:
                 rebase.note_failure(write)
             rebase.finish()
         for write in writes:
             self._conclude(write)
         self._admit_those_ready(now_first)
+
+    def _rebase(self) -> Rebase:
+        self._have_riders_get_off()
+        return Rebase(self._by_order)
+
+    def _have_riders_get_off(self) -> None:
+        """Those of a write that is sent stay with it, as it does not run again."""
+        if not self._has_riders:
+            return
+        self._has_riders = False
+        admitted: deque[PendingWrite] = deque()
+        for write in self.admitted:
+            admitted.append(write)
+            for rider in () if write.phase == "sent" else riders.get_off(write):
+                rider.move("get off")
+                self._by_order[rider.order] = rider
+                admitted.append(rider)
+        self.admitted = admitted
 
     def _decide(self, write: PendingWrite, error: BaseException | None) -> None:
         write.move("decide")
@@ -239,6 +286,21 @@ class WriteQueue:
         write.wake()
         if write.error is not None:
             self.failures.add(write)
+        if write.riders:
+            self._settle_riders(write)
+
+    def _settle_riders(self, lead: PendingWrite) -> None:
+        """Letting go of each other, they leave the garbage collector no cycle."""
+        assert lead.riders is not None
+        for rider in lead.riders:
+            rider.move("settle")
+            del self.unsettled[rider]
+            rider.lead = None
+            rider.wake()
+            if lead.error is not None:
+                rider.error = lead.error
+                self.failures.add(rider)
+        lead.riders = None
 
     # The end
 
@@ -262,7 +324,7 @@ class WriteQueue:
         by each write's phase alone, and gives out the outcomes before it touches any row.
         """
         stored, spared = set(stored), set(in_storage)
-        writes = [write for write in self.unsettled if write not in spared]
+        writes = [write for write in self.unsettled if (write.lead or write) not in spared]
         self.admitted = deque(in_storage)
         self._by_order = {write.order: write for write in in_storage}
         for write in writes:
@@ -270,7 +332,11 @@ class WriteQueue:
                 _cancel_handler(write)
             if write.phase not in DECIDED:
                 write.move("decide")
-                write.error = write.prediction.error if write in stored else error
+                if write.lead is not None:  # which came before it, and has its outcome
+                    write.error = write.lead.error
+                else:
+                    write.error = write.prediction.error if write in stored else error
+            write.riders = None
             if write.handler_task is None:
                 self._settle(write)
             write.wake()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from localsync._errors import ConflictError
+from localsync._operations.store import Outcome
 from localsync._query.table import Delta
 from localsync._state.changes import Change, describe
 from localsync._state.collection import CollectionState
@@ -13,8 +14,9 @@ from localsync._writes.prediction import Prediction
 
 
 class Review:
-    def __init__(self, prediction: Prediction) -> None:
+    def __init__(self, prediction: Prediction, outcome: Outcome) -> None:
         self.proposed = prediction
+        self.outcome = outcome
         self._vetted = prediction
         self._deltas: dict[CollectionState, Delta] = {
             state: {key: (touch.reads[key], new) for key, new in touch.writes.items()}

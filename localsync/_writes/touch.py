@@ -8,12 +8,14 @@ and no outcome, and only tells which rows to fetch.
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+import msgspec
+
 from localsync._query.table import Table
 from localsync._state.extents import Extent
 from localsync._state.overlay import Changes, new_mark
 from localsync._state.rows import CollectionRows
 from localsync._values.journal import Call, Journal, Verb
-from localsync._values.keys import Key
+from localsync._values.keys import Key, KeyFields
 from localsync._values.records import Record, same
 from localsync._values.sparing import spared_in_write
 
@@ -22,50 +24,31 @@ from localsync._values.sparing import spared_in_write
 _BLIND_RUNS = 20
 
 
-class Touch:
+class Touch(msgspec.Struct, eq=False):
     """While the write runs, this is its `Store`. Afterwards it is its `Layer` in the overlay."""
 
-    __slots__ = (
-        "_base",
-        "_journal",
-        "_key_fields",
-        "_lessons",
-        "_may_be_blind",
-        "_rows",
-        "_undo",
-        "asked",
-        "blind",
-        "counted",
-        "fault",
-        "mark",
-        "order",
-        "reads",
-        "scanned",
-        "wants_whole",
-        "writes",
-    )
-
-    def __init__(self, rows: CollectionRows, order: int, run: int, journal: Journal | None) -> None:
-        """It has the run's journal if its store is replicated."""
-        self._rows = rows
-        self._journal = journal
-        self._key_fields = rows.view.codec.key
-        self._may_be_blind = run < _BLIND_RUNS
-        self._undo: list[Changes] | None = None
-        self._base = rows.fingerprint if run == 0 else None
-        """The fingerprint of all that lay beneath it. A rerun pays for that only if it scans."""
-        self._lessons = rows.cache.lessons
-        self.order = order
-        self.mark = new_mark()
-        self.reads: dict[Key, Record | None] = {}
-        self.writes: dict[Key, Record | None] = {}
-        self.scanned = False
-        self.blind = False
-        # What it wanted of a store that memory has only a part of:
-        self.wants_whole = False
-        self.asked: tuple[Extent, ...] = ()
-        self.counted = False
-        self.fault: BaseException | None = None
+    _rows: CollectionRows
+    _journal: Journal | None
+    """The run's, if its store is replicated."""
+    _key_fields: KeyFields
+    _may_be_blind: bool
+    _base: int | None
+    """The fingerprint of all that lay beneath it. A rerun pays for that only if it scans."""
+    _lessons: int
+    order: int
+    mark: int
+    reads: dict[Key, Record | None] = {}
+    writes: dict[Key, Record | None] = {}
+    is_shared: bool = False
+    """Whether each of its rows is that of another write."""
+    scanned: bool = False
+    blind: bool = False
+    # What it wanted of a store that memory has only a part of:
+    wants_whole: bool = False
+    asked: tuple[Extent, ...] = ()
+    counted: bool = False
+    fault: BaseException | None = None
+    _undo: list[Changes] | None = None
 
     @contextmanager
     def changing_state(self) -> Iterator[None]:
@@ -167,6 +150,14 @@ class Touch:
         if self._undo is not None:
             self._undo = []
 
+    def part(self, key: Key, order: int) -> "Touch":
+        """The layer that one row of a shared one would have had by itself."""
+        reads, writes = {key: self.reads[key]}, {key: self.writes[key]}
+        rows, lessons = self._rows, self._lessons
+        return Touch(
+            rows, None, self._key_fields, True, None, lessons, order, new_mark(), reads, writes
+        )
+
     def holds(self, fingerprint: int) -> bool:
         """Whether it would read the same now. `fingerprint` is of what lies beneath it.
 
@@ -185,3 +176,9 @@ class Touch:
             if not same(rows.beneath(self.order, key, assumed=seen), seen):
                 return False
         return True
+
+
+def new_touch(rows: CollectionRows, order: int, run: int, journal: Journal | None) -> Touch:
+    base = rows.fingerprint if run == 0 else None
+    key_fields, lessons = rows.view.codec.key, rows.cache.lessons
+    return Touch(rows, journal, key_fields, run < _BLIND_RUNS, base, lessons, order, new_mark())

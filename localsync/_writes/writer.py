@@ -77,6 +77,15 @@ class Writer:
         state.check_open()
         return self._start(operation, state, state.on_write)
 
+    def put(self, state: CollectionState, put: operations.Put) -> PendingWrite | InnerWrite:
+        if self._queue.admitted and state.on_write is None and running.write is None:
+            state.check_open()
+            with self._publisher:
+                rider = self._queue.add_rider(state, put)
+            if rider is not None:
+                return rider
+        return self.write(state, put, put.key)
+
     def replace(
         self, state: CollectionState, records: Mapping[Key, Record]
     ) -> PendingWrite | InnerWrite:
@@ -172,21 +181,26 @@ class Writer:
                 if not write.is_settled():
                     yield from self._until_settled([write]).__await__()
             for state, touch in write.prediction.touches.items():
-                # A small write leaves no index behind, and does not wait for what others left.
-                if len(touch.writes) > AT_ONCE or write.replacement:
-                    yield from state.indexer.wait().__await__()
-            for state in write.prediction.touches:
-                if state.audience.lagging:
-                    self._home.check()
-                    yield from until_queries_are_current(write.prediction.touches).__await__()
+                if len(touch.writes) > AT_ONCE or write.replacement or state.audience.lagging:
+                    yield from self._until_shown(write).__await__()
                     break
         finally:
             write.awaits -= 1
         if write.error is not None:
             self.failures.hear(write)
             raise write.error
-        result = write.prediction.outcome if inner is None else inner.outcome()
+        result = write.outcome if inner is None else inner.outcome()
         return result()
+
+    async def _until_shown(self, write: PendingWrite) -> None:
+        touches = write.prediction.touches
+        for state, touch in touches.items():
+            # A small write leaves no index behind, and does not wait for what others left.
+            if (len(touch.writes) > AT_ONCE and not touch.is_shared) or write.replacement:
+                await state.indexer.wait()
+        if any(state.audience.lagging for state in touches):
+            self._home.check()
+            await until_queries_are_current(touches)
 
     async def until_all_settled(self) -> None:
         """The writes made so far."""

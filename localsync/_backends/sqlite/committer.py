@@ -167,12 +167,13 @@ class Committer:
         if self._deadline is None:
             self._deadline = time.monotonic() + RERUN_SECONDS
         again = not self._position.apply(stale.news, flight.needs)
+        limit = flight.batch.size
         self._queue.take_back(flight.batch)
-        limit = len(flight.batch.writes)
         self._queue.dispatch(partial(self._send, again=again), limit, self._deadline)
 
     def _failed(self, flight: _Flight, error: BaseException) -> None:
-        if isinstance(error, RuleRefused) and len(flight.batch.writes) == 1:
+        size = flight.batch.size
+        if isinstance(error, RuleRefused) and size == 1:
             self._stores.note_refused(error.store, error.error)
         if isinstance(error, Contradiction):
             error = error.error
@@ -183,8 +184,8 @@ class Committer:
             return
         writes = flight.batch.writes
         concerns_them_all = isinstance(error, LockTimeoutError | ConnectionClosedError)
-        if len(writes) > 1 and not concerns_them_all:
-            self._limit = len(writes) // 2
+        if size > 1 and not concerns_them_all:
+            self._limit = size // 2
             self._queue.take_back(flight.batch)
             self._send_soon()
             return

@@ -1,0 +1,66 @@
+"""Inserts and puts that follow one another share the first one's prediction and layer.
+
+Most of a write's cost is in what it would need to run again, or to fail by itself, and most never
+do. So while a *lead* is the last write that was admitted, a later one to the same collection may
+*ride* with it: it adds its row to the lead's layer, and the queue moves only the lead.
+
+1. A rider is predicted to succeed, and changes one row that no other in the layer has. So the layer
+   is just the sum of those that the writes would have had.
+2. The riders settle as their lead does. That is right for a commit, and for a failure that concerns
+   every write alike.
+3. Before anything runs again, or a refused commit is tried in parts, they `get_off`. Each is then
+   an ordinary write with its own prediction, so no other code knows of them.
+"""
+
+from localsync._operations.rows import Put
+from localsync._state.collection import CollectionState
+from localsync._values.records import same
+from localsync._writes.pending import PendingWrite
+from localsync._writes.prediction import Prediction
+
+_MOST = 1000  # with one lead, which bounds the work of getting off
+
+
+def may_lead(write: PendingWrite) -> bool:
+    """For one that has just been predicted. A replicated store needs a journal for each write."""
+    state = write.owner
+    if state is None or type(write.work) is not Put or not state.rows.cache.complete:
+        return False
+    if state.on_demand or state.codec.is_replicated:
+        return False
+    return bool(write.prediction.touches[state].writes)
+
+
+def ride(lead: PendingWrite, state: CollectionState, put: Put, serial: int) -> PendingWrite | None:
+    """Predict a write and show it, if it can ride. The lead must be the topmost write."""
+    riders, prediction = lead.riders, lead.prediction
+    if riders is None or lead.owner is not state or len(riders) >= _MOST:
+        return None
+    touch, rows, key = prediction.touches[state], state.rows, put.key
+    old = rows.beneath(touch.order, key)
+    if key in touch.reads or not rows.cache.complete:
+        return None
+    if old is not None and (put.verb == "insert" or same(old, put.record)):
+        return None
+    rider = PendingWrite(
+        lead.publisher, serial, serial, put, state, "riding", prediction, put.row, lead.collections
+    )
+    rider.lead = lead
+    touch.is_shared = True
+    rows.extend(touch, key, old, put.record)
+    riders.append(rider)
+    return rider
+
+
+def get_off(lead: PendingWrite) -> list[PendingWrite]:
+    """Give the lead and each rider a layer of its own, with just what was predicted for it."""
+    riders, lead.riders = lead.riders or [], None
+    if not riders:
+        return []
+    [(state, shared)] = lead.prediction.touches.items()
+    lead.prediction.lift()
+    for write, key in zip([lead, *riders], shared.writes, strict=True):
+        write.lead = None
+        write.prediction = Prediction(write.order, 0, {state: shared.part(key, write.order)})
+        write.prediction.lay(write.order)
+    return riders
