@@ -75,7 +75,7 @@ class Declaration:
         wanted = self.wanted
         if stored is None or stored.key != wanted.key:
             return False
-        if wanted.rules and not stored.rules.covers(wanted.rules):
+        if wanted.rules != NO_RULES and not stored.rules.covers(wanted.rules):
             return False
         return wanted.indexes.keys() <= stored.indexes.keys()
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Protocol
+
+import msgspec
 
 from localsync._state.collection import CollectionState
 from localsync._state.extents import Extent
@@ -13,14 +14,13 @@ from localsync._values.keys import Key
 from localsync._values.records import Record
 
 
-@dataclass(slots=True)
-class Needs:
+class Needs(msgspec.Struct, eq=False):
     """What memory lacks: some rows of some collections, others whole, and what queries ask."""
 
-    keys: dict[CollectionState, Collection[Key]] = field(default_factory=dict)
-    whole: set[CollectionState] = field(default_factory=set)
-    extents: dict[Extent, CollectionState] = field(default_factory=dict)
-    counts: set[CollectionState] = field(default_factory=set)
+    keys: dict[CollectionState, Collection[Key]] = {}
+    whole: set[CollectionState] = set()
+    extents: dict[Extent, CollectionState] = {}
+    counts: set[CollectionState] = set()
 
     def __bool__(self) -> bool:
         return bool(self.keys or self.whole or self.extents or self.counts)

@@ -42,6 +42,8 @@ class Publisher:
         self._on_fault = on_fault
         self._changed_rows: dict[Rows, None] = {}
         self._changed_statuses: dict[Status, None] = {}
+        self._dispatcher = this_thread.dispatcher
+        """That of the thread which the latest event ran on."""
         self._depth = 0
         """An event inside another is a part of it."""
 
@@ -59,7 +61,8 @@ class Publisher:
     def __enter__(self) -> None:
         if not self._depth:
             self.lock.begin_event()
-            this_thread.dispatcher.busy += 1
+            self._dispatcher = this_thread.dispatcher
+            self._dispatcher.busy += 1
         self._depth += 1
 
     def __exit__(
@@ -71,7 +74,7 @@ class Publisher:
         if self._depth > 1:
             self._depth -= 1
             return
-        dispatcher = this_thread.dispatcher
+        dispatcher = self._dispatcher
         failure = None
         try:
             if fault is None:

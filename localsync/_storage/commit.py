@@ -11,8 +11,9 @@ from localsync._storage.history import origin_of
 from localsync._storage.importing import Import, store_import
 from localsync._storage.log import head
 from localsync._storage.news import News, Request, read_news
-from localsync._storage.replicated.outbox import Author, Outbox, Ticket
+from localsync._storage.replicated.outbox import Outbox, Ticket
 from localsync._storage.replicated.summary import Summary
+from localsync._storage.upkeep import Upkeep
 from localsync._values.journal import Journal
 from localsync._values.keys import Key
 from localsync._values.records import Record, same
@@ -76,19 +77,19 @@ class RuleRefused(Contradiction):
         self.store = store
 
 
-def store_batch(sql: sqlite3.Connection, commit: Commit, author: Author | None) -> Stale | Stored:
-    """Inside a write transaction, which the caller ends. A replicated file needs an `author`."""
+def store_batch(sql: sqlite3.Connection, commit: Commit, upkeep: Upkeep) -> Stale | Stored:
+    """Inside a write transaction, for which `upkeep` has mended the file. The caller ends it."""
     compared = {name: store.reads for name, store in commit.stores.items()}
-    news = read_news(sql, commit.request, compared)
+    news = read_news(sql, commit.request, compared, upkeep.origin)
     if commit.lacks_rows:
         return Stale(news)
     for name, store in commit.stores.items():
         if is_stale(news, name, store):
             return Stale(news)
     outbox = None
-    if author is not None:
+    if upkeep.author is not None:
         assert news.summary is not None
-        outbox = Outbox(sql, author, news.summary)
+        outbox = Outbox(sql, upkeep.author, news.summary)
     try:
         tickets = _write(sql, commit, news, outbox)
     except ValueError as error:

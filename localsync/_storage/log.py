@@ -2,15 +2,15 @@
 
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from localsync._storage.history import current_origin, origin_of
 from localsync._storage.stores import read_catalog
 from localsync._storage.trimming import Entry, trimmed_after
 
 
-@dataclass(slots=True)
-class Tail:
+class Tail(msgspec.Struct):
     """What the log says happened after a position."""
 
     head: int
@@ -31,9 +31,11 @@ def head(sql: sqlite3.Connection, origin: int | None = None) -> int:
     return origin + int(seq)
 
 
-def read_tail(sql: sqlite3.Connection, cursor: int) -> Tail:
-    """The log after the position `cursor`. The caller holds a transaction."""
-    origin = current_origin(sql)
+def read_tail(sql: sqlite3.Connection, cursor: int, origin: int | None = None) -> Tail:
+    """The log after the position `cursor`. The caller holds a transaction, and may know its
+    history's `origin`."""
+    if origin is None:
+        origin = current_origin(sql)
     if origin != origin_of(cursor):
         return _all_lost(sql, head(sql, origin))
     logged = sql.execute(

@@ -89,13 +89,16 @@ class News(msgspec.Struct):
 
 
 def read_news(
-    sql: sqlite3.Connection, request: Request, compared: Mapping[str, Collection[Key]] | None = None
+    sql: sqlite3.Connection,
+    request: Request,
+    compared: Mapping[str, Collection[Key]] | None = None,
+    origin: int | None = None,
 ) -> News:
     """What happened since the cursor, and the rows asked for. The caller holds a transaction.
 
     Of the rows that a commit has to have `compared`, those that changed are read in any case.
     """
-    tail = read_tail(sql, request.cursor)
+    tail = read_tail(sql, request.cursor, origin)
     news = News(request, tail.head, summary=request.summary)
     if tail.head != request.cursor:
         _add_changes(sql, news, tail)

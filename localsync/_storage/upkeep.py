@@ -21,6 +21,8 @@ class Upkeep:
         self._version_held_at: int | None = None
         self.whole_at: int | None = None
         """The latest schema versions at which each was found to be so."""
+        self.origin = 0
+        """Of the file's history. `mend` sets it."""
         self.author: Author | None = None
         """Whose mutations the connection makes; None if no store is replicated. `mend` sets it."""
 
@@ -50,6 +52,7 @@ class Upkeep:
             log.warning("putting back the triggers of the store %r in %r", store, self.name)
         if schema_version(sql) != schema:
             return True
+        self.origin = current_origin(sql)
         self.author = self._author_now(sql)
         self.whole_at = schema
         return False
@@ -58,7 +61,6 @@ class Upkeep:
         """A store gains triggers as it becomes replicated, so that is a change of the schema."""
         if not summary.replicated_stores(sql):
             return None
-        origin = current_origin(sql)
-        if self.author is not None and self.author.origin == origin:
+        if self.author is not None and self.author.origin == self.origin:
             return self.author
-        return Author(origin, self._version or 0)
+        return Author(self.origin, self._version or 0)

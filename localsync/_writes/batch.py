@@ -1,7 +1,8 @@
 """Writes that share a commit, and what they add up to."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
@@ -14,16 +15,15 @@ from localsync._writes.touch import Touch
 _MOST_SEARCHES = 32  # for one batch, as they run under the write lock
 
 
-@dataclass(slots=True)
-class Effect:
+class Effect(msgspec.Struct, eq=False):
     """What a batch does to one collection, and what it depends on there."""
 
     fingerprint: int
     """Of the committed rows with `layers` on top."""
-    layers: list[Touch] = field(default_factory=list)
-    reads: dict[Key, Record | None] = field(default_factory=dict)
+    layers: list[Touch] = []
+    reads: dict[Key, Record | None] = {}
     """The committed rows, as it takes them to be."""
-    writes: dict[Key, Record | None] = field(default_factory=dict)
+    writes: dict[Key, Record | None] = {}
     scanned: bool = False
     wanted_whole: bool = False
     wanted_count: bool = False
@@ -101,6 +101,8 @@ class Batch:
     def needs(self) -> Needs:
         needs = Needs()
         for state, effect in self.effects.items():
+            if state.rows.cache.complete and not state.on_demand:
+                continue
             extents = [extent for extent, owner in self._extents.items() if owner is state]
             whole, count = effect.wanted_whole, effect.wanted_count
             needs.add(state, effect.reads, extents, whole=whole, count=count)

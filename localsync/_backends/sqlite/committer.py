@@ -12,8 +12,9 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextvars import Context
-from dataclasses import dataclass
 from functools import partial
+
+import msgspec
 
 from localsync._backends.engine import Engine
 from localsync._backends.sqlite.catalog import KnownStores
@@ -29,8 +30,7 @@ RERUN_SECONDS = 0.05
 """How long the reruns for one commit may go on. The rest wait, and other processes get a turn."""
 
 
-@dataclass(slots=True)
-class _Flight:
+class _Flight(msgspec.Struct, eq=False):
     """A batch that storage has, from when it is sent until its writes have their outcomes."""
 
     batch: Batch
@@ -110,13 +110,14 @@ class Committer:
         commit = self._describe(flight, again)
         job = self._handles.commit(commit, flight.reruns, self._engine.publisher.report_fault)
         self._flight = flight
-        job.add_done_callback(partial(self._landed, flight), context=self._context)
+        job.when_done(lambda job: self._context.run(self._landed, flight, job))
 
     def _describe(self, flight: _Flight, again: bool) -> Commit:
         batch = flight.batch
         replaced, records = batch.replacement or (None, None)
-        stores = {
-            state.name: StoreCommit(
+        stores, expiring = {}, {}
+        for state, effect in batch.effects.items():
+            stores[state.name] = StoreCommit(
                 reads=effect.reads,
                 scanned=effect.scanned,
                 writes=effect.writes,
@@ -124,18 +125,13 @@ class Committer:
                 definition=self._stores.missing_definition(state),
                 each_write=effect.each_write if state.codec.rules.unique else None,
             )
-            for state, effect in batch.effects.items()
-        }
+            # A write does not wait for the load, and must not find rows that expired before it.
+            if state.status.phase != "ready" and (field := self._stores.rules(state.name).expires):
+                expiring[state.name] = field
         request = self._position.request(flight.needs, again=again)
         journals = []
         if request.summary is not None:
             journals = [write.prediction.journal for write in batch.writes]
-        # A write does not wait for the load, and must not find rows that expired long before it.
-        expiring = {
-            state.name: field
-            for state in batch.effects
-            if state.status.phase != "ready" and (field := self._stores.rules(state.name).expires)
-        }
         return Commit(request, stores, batch.lacks_rows, journals, expiring=expiring)
 
     # What comes back

@@ -226,7 +226,7 @@ class Handles:
             for store, field in commit.expiring.items():
                 self._transaction.expire(store, field)
             result = self._transaction.attempt(
-                lambda: store_batch(self.writer.sql, commit, self._upkeep.author)
+                partial(store_batch, self.writer.sql, commit, self._upkeep)
             )
             if isinstance(result, Stored):
                 self._transaction.commit()

@@ -57,6 +57,8 @@ class Position:
         interests = self._interests()
         if again:
             interests = {name: replace(each, queries=None) for name, each in interests.items()}
+        if not needs:
+            return Request(self.cursor, interests, {}, (), self._replication.summary)
         keys = {state.name: keys for state, keys in needs.keys.items()}
         whole = [state.name for state in needs.whole]
         counts = [state.name for state in needs.counts]

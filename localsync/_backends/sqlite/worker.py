@@ -8,10 +8,9 @@ import asyncio
 import os
 import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import aiosqlite
 
@@ -33,6 +32,27 @@ class Job(asyncio.Future[T]):
     """
 
     pid: int
+    _then: Callable[[Any], None] | None = None
+
+    def set_result(self, result: T) -> None:
+        super().set_result(result)
+        self._go_on()
+
+    def set_exception(self, exception: type | BaseException) -> None:
+        super().set_exception(exception)
+        self._go_on()
+
+    def when_done(self, then: Callable[[Self], None]) -> None:
+        """As `add_done_callback`, for one callback, but with no turn of the loop in between."""
+        if self.done():
+            self.add_done_callback(then)
+        else:
+            self._then = then
+
+    def _go_on(self) -> None:
+        then, self._then = self._then, None
+        if then is not None:
+            then(self)
 
     def cancel(self, msg: Any = None) -> bool:
         if os.getpid() != self.pid:  # a forked child has no such thread
@@ -98,15 +118,7 @@ class Worker(aiosqlite.Connection):
             job.set_exception(StorageError(f"this process no longer has {self.path} open"))
             return job
 
-        def work() -> None:
-            try:
-                self._deliver(job, job.set_result, self._translated(function, args))
-            except BaseException as error:
-                self._deliver(job, job.set_exception, error)
-            if afterwards is not None:
-                afterwards()
-
-        self.run_unheard(work)
+        self._tx.put_nowait((None, partial(self._work, job, function, args, afterwards)))
         return job
 
     def run_unheard(self, function: Callable[[], None]) -> None:
@@ -115,8 +127,10 @@ class Worker(aiosqlite.Connection):
 
     def call_on_loop(self, callback: Callable[..., None], *args: Any) -> None:
         """A loop that has closed must not end the thread, which may have a lock to release."""
-        with suppress(RuntimeError):
+        try:  # noqa: SIM105, as `suppress` would add three calls to each job
             self._loop.call_soon_threadsafe(callback, *args)
+        except RuntimeError:
+            pass
 
     async def finish(self) -> None:
         """Close the connection, and wait until the thread is gone."""
@@ -142,17 +156,28 @@ class Worker(aiosqlite.Connection):
         job.pid = self._pid
         return job
 
-    def _deliver(self, job: Job[T], finish: Callable[[Any], None], outcome: object) -> None:
-        def on_the_loop() -> None:
-            if not job.done():
-                finish(outcome)
-
-        self.call_on_loop(on_the_loop)
-
-    def _translated(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+    def _work(
+        self,
+        job: Job[T],
+        function: Callable[..., T],
+        args: tuple[Any, ...],
+        afterwards: Callable[[], None] | None,
+    ) -> None:
         try:
-            return function(*args)
-        except LocalSyncError:
-            raise
-        except (sqlite3.Error, OSError) as error:
-            raise storage_error(self.path, error) from error
+            try:
+                result = function(*args)
+            except LocalSyncError:
+                raise
+            except (sqlite3.Error, OSError) as error:
+                raise storage_error(self.path, error) from error
+        except BaseException as error:
+            self.call_on_loop(_deliver, job, job.set_exception, error)
+        else:
+            self.call_on_loop(_deliver, job, job.set_result, result)
+        if afterwards is not None:
+            afterwards()
+
+
+def _deliver(job: Job[Any], finish: Callable[[Any], None], outcome: object) -> None:
+    if not job.done():
+        finish(outcome)
