@@ -6,14 +6,13 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from e2e.benchmarks.measure import scratch
+from e2e.benchmarks.measure import scratch, take_turns
 from e2e.benchmarks.report import amount
-from e2e.benchmarks.turns import current_side, sides
+from e2e.benchmarks.turns import sides
 
 ROOT = Path(__file__).parents[2]
 WORST_ALLOWED = 1.1
@@ -81,19 +80,9 @@ def export(commit, folder):
 
 def side_by_side(measure, first_build, second_build):
     """One round of `measure(folder)`: the figures that it yields, by build."""
-
-    def run(side):
-        current_side.set(side)
-        side.begin()
-        try:
-            with scratch() as folder:
-                return list(measure(folder))
-        finally:
-            side.end()
-
-    with ThreadPoolExecutor(2) as pool:
-        jobs = {side.build: pool.submit(run, side) for side in sides(first_build, second_build)}
-    return {build: job.result() for build, job in jobs.items()}
+    builds = first_build, second_build
+    figures = take_turns([lambda folder: list(measure(folder))] * 2, sides(*builds))
+    return dict(zip(builds, figures, strict=True))
 
 
 def table(commit, rows):

@@ -3,19 +3,20 @@
 import asyncio
 import inspect
 import multiprocessing
+import random
 import resource
 import sqlite3
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import aiosqlite
 
-from e2e.benchmarks.turns import current_side, give_way
+from e2e.benchmarks.turns import current_side, give_way, sides
 
 ROWS = 100_000
 SECONDS_A_TURN = 0.1
@@ -83,7 +84,7 @@ def timed(times):
 
 @contextmanager
 def timed_in_turn(times):
-    """For a step that cannot be split: the other build's comes right before or after it."""
+    """For a step that cannot be split: the other side's comes right before or after it."""
     give_way()
     with timed(times):
         yield
@@ -91,7 +92,7 @@ def timed_in_turn(times):
 
 
 def spans(seconds):
-    """A time to work for, in parts that are each a turn. With no other build, it is one part.
+    """A time to work for, in parts that are each a turn. With no other side, it is one part.
 
     Every process of this `together` must go through them.
     """
@@ -149,6 +150,27 @@ def together(*calls):
     shared = (spawn.Barrier(len(calls)), current_side.get())
     with ProcessPoolExecutor(len(calls), spawn, _adopt, shared, max_tasks_per_child=1) as pool:
         return [job.result() for job in [pool.submit(_call, *call) for call in calls]]
+
+
+def take_turns(measures, both):
+    """The result of each side's `measure(folder)`."""
+
+    def run(measure, side):
+        current_side.set(side)
+        side.begin()
+        try:
+            with scratch() as folder:
+                return measure(folder)
+        finally:
+            side.end()
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(run, measures, both))
+
+
+def beside(ours, theirs):
+    """Our result and a peer's, from turns. Which goes first is left to chance."""
+    return take_turns([ours, theirs], random.sample(sides(), 2))
 
 
 def alone(function, *arguments):

@@ -13,6 +13,7 @@ import localsync
 from e2e.benchmarks.measure import (
     Figure,
     alone,
+    beside,
     check,
     open_aiosqlite,
     open_sqlite,
@@ -128,8 +129,10 @@ def on_demand():
     folder, peer_folder = our_folder(), filled(fill_peer)
     large, small = alone(open_times, folder)
     yield opening(large).beside("itself at 1,000", small, at_most=1.1)
-    query, memory = own_queries()
-    yield query.beside("aiosqlite", alone(aiosqlite_queries, peer_folder), at_most=2)
+    (query, memory), theirs = beside(
+        lambda _: list(own_queries()), lambda _: alone(aiosqlite_queries, peer_folder)
+    )
+    yield query.beside("aiosqlite", theirs, at_most=2)
     yield memory
 
 

@@ -13,6 +13,7 @@ from e2e.benchmarks.measure import (
     ROWS,
     Figure,
     alone,
+    beside,
     check,
     open_aiosqlite,
     open_diskcache,
@@ -83,27 +84,30 @@ def own_inserts(tasks, durability, folder):
     )
 
 
-def insert_rates(tasks, durability):
-    """Our figure, and then each peer's rate."""
-    with scratch() as folder:
-        [ours] = own_inserts(tasks, durability, folder)
-        peers = aiosqlite_inserts, diskcache_inserts
-        return ours, *[alone(peer, folder, tasks, durability) for peer in peers]
+def inserts_beside(peer, tasks, durability, name, **target):
+    [ours], theirs = beside(
+        lambda folder: list(own_inserts(tasks, durability, folder)),
+        lambda folder: alone(peer, folder, tasks, durability),
+    )
+    return ours.beside(name, theirs, **target)
+
+
+def beside_the_faster(durability, **target):
+    name = "the faster of aiosqlite and diskcache"
+    peers = aiosqlite_inserts, diskcache_inserts
+    figures = [inserts_beside(peer, 100, durability, name, **target) for peer in peers]
+    return min(figures, key=lambda figure: figure.score)
 
 
 def inserts():
-    ours, *peers = insert_rates(100, "full")
-    yield ours.beside("the faster of aiosqlite and diskcache", max(peers), at_least=12)
-    ours, peer, _ = insert_rates(1, "full")
-    yield ours.beside("aiosqlite", peer, at_least=0.8)
+    yield beside_the_faster("full", at_least=12)
+    yield inserts_beside(aiosqlite_inserts, 1, "full", "aiosqlite", at_least=0.8)
 
 
 def normal():
-    ours, *peers = insert_rates(100, "normal")
-    yield ours.beside("the faster of aiosqlite and diskcache", max(peers))
-    ours, *peers = insert_rates(1, "normal")
-    for name, peer in zip(("aiosqlite", "diskcache"), peers, strict=True):
-        yield ours.beside(name, peer)
+    yield beside_the_faster("normal")
+    yield inserts_beside(aiosqlite_inserts, 1, "normal", "aiosqlite")
+    yield inserts_beside(diskcache_inserts, 1, "normal", "diskcache")
 
 
 def read_rate(read):
@@ -135,9 +139,8 @@ def own_reads(folder):
 
 
 def reads():
-    with scratch() as folder:
-        [ours] = own_reads(folder)
-        yield ours.beside("diskcache `get`", alone(diskcache_reads, folder), at_least=8)
+    [ours], theirs = beside(lambda folder: list(own_reads(folder)), partial(alone, diskcache_reads))
+    yield ours.beside("diskcache `get`", theirs, at_least=8)
 
 
 async def our_put_many(folder):

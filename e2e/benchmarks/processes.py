@@ -10,6 +10,7 @@ import localsync
 from e2e.benchmarks.measure import (
     Figure,
     alone,
+    beside,
     check,
     meet,
     open_aiosqlite,
@@ -81,6 +82,7 @@ def own_increments(folder):
 
 
 def increments():
+    """Not by turns: diskcache would end each waiting for its losers, which sleep long."""
     with scratch() as folder:
         [ours] = own_increments(folder)
     with scratch() as folder:
@@ -154,7 +156,7 @@ class Arrivals:
     async def percentiles(self):
         meet()
         await self._done.wait()
-        meet()  # a process that ended now would disturb the other build's last turn
+        meet()  # a process that ended now would disturb the other side's last turn
         check(len(self.delays), DELIVERIES)
         cuts = statistics.quantiles(self.delays, n=100)
         return cuts[49], cuts[98]
@@ -211,28 +213,35 @@ async def idle_share(folder):
             return 100 * (time.process_time() - used) / (now() - start)
 
 
-def own_delivery(folder):
+def own_delays(folder):
     p50, p99 = together((our_listener, folder), (our_sender, folder))[0]
-    yield Figure("write to listener in another process, p50", "ms", p50)
-    yield Figure("write to listener in another process, p99", "ms", p99)
+    return [
+        Figure("write to listener in another process, p50", "ms", p50),
+        Figure("write to listener in another process, p99", "ms", p99),
+    ]
+
+
+def bare_delays(folder):
+    os.mkfifo(folder / "bell")
+    open_sqlite(folder).close()
+    return together((bare_listener, folder), (bare_sender, folder))[0]
+
+
+def own_idleness(folder):
     yield Figure("CPU of an idle listener", "%", alone(idle_share, folder), at_most=0.2)
 
 
 def delivery():
+    (p50, p99), theirs = beside(own_delays, bare_delays)
+    peer = "bare aiosqlite, FIFO and read"
+    yield p50.beside(peer, theirs[0], at_most=1.5)
+    yield p99.beside(peer, theirs[1])
     with scratch() as folder:
-        os.mkfifo(folder / "bell")
-        open_sqlite(folder).close()
-        ours = own_delivery(folder)  # it measures as it is read, so the idle listener comes last
-        p50, p99 = next(ours), next(ours)
-        theirs = together((bare_listener, folder), (bare_sender, folder))[0]
-        peer = "bare aiosqlite, FIFO and read"
-        yield p50.beside(peer, theirs[0], at_most=1.5)
-        yield p99.beside(peer, theirs[1])
-        yield next(ours)
+        yield from own_idleness(folder)
 
 
 OWN_SIDES = {
     increments: [own_increments],
     fairness: [own_fairness],
-    delivery: [own_delivery],
+    delivery: [own_delays, own_idleness],
 }

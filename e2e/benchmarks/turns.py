@@ -1,8 +1,9 @@
-"""Lets two builds run one workload side by side, taking turns so that only one is ever at work.
+"""Lets two sides run one workload, taking turns so that only one is ever at work.
 
-A shared machine changes speed from one second to the next. Turns of a tenth of a second give
-both builds the same machine, where whole runs one after the other do not. The workloads mark the
-places where their clocks are stopped; when there is no other build, those marks do nothing.
+The sides are localsync and a peer, or two builds of localsync. A shared machine changes speed from
+one second to the next. Turns of a tenth of a second give both the same machine, where whole runs
+one after the other do not. The workloads mark the places where their clocks are stopped, with their
+connections open; when there is no other side, those marks do nothing.
 """
 
 import multiprocessing
@@ -16,10 +17,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Side:
-    """One build's part in one round. Its processes are each handed a copy."""
+    """One side's part in one round. Its processes are each handed a copy."""
 
-    build: Path
-    """The folder that holds its `localsync` package."""
+    build: Path | None
+    """The folder that holds its `localsync` package, unless that is the installed one."""
     my_turn: Semaphore
     other_turn: Semaphore
     one_has_ended: Event
@@ -39,10 +40,13 @@ class Side:
 
     def select_build(self):
         """For a fresh process, before it imports localsync."""
-        sys.path.insert(0, str(self.build))
+        if self.build is not None:
+            sys.path.insert(0, str(self.build))
 
     def check_build(self):
         """An installed localsync, imported by mistake, would make any two builds look alike."""
+        if self.build is None:
+            return
         __import__("localsync")
         for name, module in list(sys.modules.items()):
             is_ours = name.partition(".")[0] == "localsync"
@@ -54,14 +58,14 @@ current_side = ContextVar("current_side", default=None)
 """Set in the thread that runs a side, and in its processes. `None` outside a comparison."""
 
 
-def sides(first_build, second_build):
+def sides(first_build=None, second_build=None):
     spawn = multiprocessing.get_context("spawn")
     first, second, ended = spawn.Semaphore(1), spawn.Semaphore(0), spawn.Event()
     return Side(first_build, first, second, ended), Side(second_build, second, first, ended)
 
 
 def give_way():
-    """Let the other build run until it comes to this place too."""
+    """Let the other side run until it comes to this place too."""
     side = current_side.get()
     if side is not None:
         side.give_way()
@@ -69,7 +73,7 @@ def give_way():
 
 @contextmanager
 def both_at_once():
-    """For a stretch of idleness, in which neither build can disturb the other."""
+    """For a stretch of idleness, in which neither side can disturb the other."""
     give_way()
     side = current_side.get()
     if side is None:
@@ -81,7 +85,7 @@ def both_at_once():
 
 
 def in_blocks(items, size):
-    """A sequence in slices, each in a turn of its own. With no other build, it is one slice."""
+    """A sequence in slices, each in a turn of its own. With no other side, it is one slice."""
     if current_side.get() is None:
         yield items
         return
