@@ -86,6 +86,10 @@ class BusyWorld:
     def update(self, rows, key, mark=None):
         self._write(rows, lambda mark: rows.update(key, {mark: 1}, default={"n": key}), mark)
 
+    def insert(self, rows, *keys):
+        for key in keys:
+            self._write(rows, lambda mark, key=key: rows.insert({"id": key, "n": key, mark: 1}))
+
     def update_first(self, rows, handler=None):
         """In a transaction that depends on the whole store."""
 

@@ -22,14 +22,14 @@ from localsync._live.running import RunningQuery
 from localsync._query.table import Table
 from localsync._state import cache, changes, collection, extents, overlay, publisher, rows
 from localsync._storage import commit, finding, log, news, transaction, upkeep
-from localsync._writes import batch, queue, rebase
+from localsync._writes import batch, queue, rebase, riders
 from localsync._writes.prediction import Prediction
 from tests import seams
 
 FILES = [
     *(committer, position, ordering, catalog, reads, follower, handles),
     *(transaction, upkeep, commit, news, finding, log),
-    *(queue, batch, rebase),
+    *(queue, batch, rebase, riders),
     *(publisher, collection, rows, overlay, cache, extents, changes),
 ]
 

@@ -141,6 +141,19 @@ def refusals(world):
     world.update(world.a, 3)
 
 
+def inserts_in_a_row(world):
+    """They ride with one another, beside writes that run again or are refused."""
+    world.insert(world.a, 50, 51, 52)
+    yield
+    world.update(world.a, 1)
+    world.insert(world.a, 53, 54)
+    world.update(world.a, 54)
+    yield
+    world.insert(world.a, 55, 56)
+    world.update(world.a, 2, mark="refused")
+    world.insert(world.a, 57, 58)
+
+
 def dropped_trigger(world):
     """A catch-up finds that a change went unlogged, and puts the trigger back."""
     yield ["foreign commit", "run catch-up", "report catch-up"]
@@ -192,6 +205,7 @@ STORIES = [
     Story(late_closure, [edit("a", "theirs1", "true")]),
     Story(replacements, [edit("b", "theirs1")]),
     Story(refusals, [edit("a", "theirs1"), HIDE_THE_LOG, RETURN_THE_LOG]),
+    Story(inserts_in_a_row, [edit("a", "theirs1"), edit("a", "theirs2", "true")]),
     Story(dropped_trigger, [DROP_A_TRIGGER + edit("a", "theirs1"), edit("a", "theirs2")]),
     OVERTAKEN,
 ]

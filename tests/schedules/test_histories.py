@@ -237,6 +237,17 @@ class History:
         write = single_write(self.rng)
         client.pending.append((write(client.stores), write, None))
 
+    async def burst(self, client):
+        """Inserts and puts in a row, which can share one prediction."""
+        name = self.rng.choice(STORES)
+        for key in self.rng.choices([*KEYS, *range(6, 12)], k=self.rng.randint(2, 5)):
+            method, row = self.rng.choice(["insert", "put"]), some_row(self.rng, key)
+
+            def write(stores, method=method, row=row):
+                return getattr(stores[name], method)(row)
+
+            client.pending.append((write(client.stores), write, None))
+
     async def transaction(self, client):
         steps = [transaction_step(self.rng, client.eager, 0) for _ in range(self.rng.randint(1, 3))]
         handler = HeldHandler() if self.rng.random() < 0.5 else None
@@ -352,6 +363,7 @@ class History:
     async def run(self):
         turns = {
             self.write: 4,
+            self.burst: 2,
             self.transaction: 4,
             self.decide: 2,
             self.tool_write: 1,

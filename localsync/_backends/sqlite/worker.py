@@ -118,7 +118,8 @@ class Worker(aiosqlite.Connection):
             job.set_exception(StorageError(f"this process no longer has {self.path} open"))
             return job
 
-        self._tx.put_nowait((None, partial(self._work, job, function, args, afterwards)))
+        # Not a `partial`, whose arguments aiosqlite would log, rows and all.
+        self.run_unheard(lambda: self._work(job, function, args, afterwards))
         return job
 
     def run_unheard(self, function: Callable[[], None]) -> None:

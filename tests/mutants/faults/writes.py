@@ -4,7 +4,9 @@ from msgspec.structs import replace
 
 from localsync._backends.sqlite import ordering
 from localsync._storage import commit, log
+from localsync._writes.batch import Batch
 from localsync._writes.pending import PendingWrite
+from localsync._writes.queue import WriteQueue
 from localsync._writes.rebase import Rebase
 from localsync._writes.touch import Touch
 from tests import seams
@@ -13,6 +15,7 @@ from tests.mutants.planting import fault
 SCHEDULES = "tests/schedules/test_schedules.py"
 WRITES = "tests/collections/test_writes.py"
 TRANSACTIONS = "tests/collections/test_transactions.py"
+BURSTS = "tests/collections/test_bursts.py"
 HANDLERS = "tests/collections/test_handlers.py"
 LISTENERS = "tests/collections/test_listeners.py"
 OVERTAKING = "tests/collections/test_overtaking.py"
@@ -53,6 +56,18 @@ def forget_the_scan(real, news, name, store):
 @fault("a rejected change is kept in a later write", HANDLERS, around=Rebase.note_failure)
 def note_nothing(real, rebase, write):
     pass
+
+
+@fault("writes that ride together share a refusal", BURSTS, around=Batch.size)
+def count_no_riders(real, batch):
+    return len(batch.writes)
+
+
+@fault("a rider does not fail with its lead", BURSTS, around=WriteQueue._settle_riders)
+def settle_as_stored(real, queue, lead):
+    error, lead.error = lead.error, None
+    real(queue, lead)
+    lead.error = error
 
 
 @fault("a gap in the log is ignored", LISTENERS, around=log._read_past_trimming)

@@ -1,0 +1,127 @@
+"""Inserts and puts that follow one another share their work, and nothing else."""
+
+import asyncio
+import gc
+
+import pytest
+
+import localsync
+from localsync import DuplicateKeyError, LockTimeoutError, StorageError
+from localsync.replication import MemoryRemote
+from tests.gates import HeldHandler, answered, gated, outcome
+
+
+def rows(*keys, n=0):
+    return [{"id": key, "n": n} for key in keys]
+
+
+async def endings(writes):
+    results = await answered(asyncio.gather(*map(outcome, writes)))
+    return [type(each) if isinstance(each, Exception) else each for each in results]
+
+
+async def test_each_shows_at_once_and_gives_its_own_row(db):
+    todos, heard = await db.collection("todos"), []
+    todos.subscribe(lambda changes: heard.append([change.key for change in changes]))
+    writes = [todos.insert(row) for row in rows(1, 2, 3)]
+    assert (heard, list(todos.values())) == ([[1], [2], [3]], rows(1, 2, 3))
+    assert [todos.is_pending(key) for key in (1, 2, 3, 4)] == [True, True, True, False]
+    await db.flush()
+    assert all(write.done() for write in writes) and not todos.is_pending(3)
+    assert await endings(writes) == rows(1, 2, 3)
+
+
+@pytest.mark.parametrize("taken", [1, 2, 3])
+@pytest.mark.parametrize("is_heard_first", [False, True])
+async def test_one_whose_key_was_taken_elsewhere_fails_alone(behind, taken, is_heard_first):
+    todos = await behind.db.collection("todos")
+    behind.gates.hold("commit")
+    todos.put({"id": 0, "n": 0})
+    earlier = await behind.gates.arrival("commit")
+    writes = [todos.insert(row) for row in rows(1, 2, 3)]
+    if not is_heard_first:
+        await earlier.run()
+    behind.tool.put("todos", {"id": taken, "n": 9})
+    behind.gates.let_pass("commit")
+    await earlier.report()
+    expected = [DuplicateKeyError if row["id"] == taken else row for row in rows(1, 2, 3)]
+    assert await endings(writes) == expected
+    stored = {key: {"id": key, "n": 9 * (key == taken)} for key in range(4)}
+    assert dict(todos) == behind.tool.raw_table("todos") == stored
+
+
+@pytest.mark.parametrize("refused", [1, 2, 5])
+async def test_one_that_storage_refuses_fails_alone(behind, refused):
+    todos = await behind.db.collection("todos")
+    behind.tool.abort_writes("todos", f"new.key = {refused}", ["insert"])
+    given = rows(1, 2, 3, 4, 5)
+    writes = [todos.put(row) for row in given]
+    assert await endings(writes) == [StorageError if r["id"] == refused else r for r in given]
+    assert set(todos) == set(behind.tool.raw_table("todos")) == {1, 2, 3, 4, 5} - {refused}
+
+
+async def test_one_that_was_built_on_a_failed_write_runs_again(behind):
+    todos = await behind.db.collection("todos")
+    await todos.put({"id": 2, "n": 9})
+    behind.tool.abort_writes("todos", "true", ["delete"])
+    behind.gates.hold("commit")
+    writes = [todos.delete(2)]
+    deleting = await behind.gates.arrival("commit")
+    writes += [todos.insert(row) for row in rows(1, 2, 3)]
+    await deleting.report()
+    assert todos[2]["n"] == 9
+    behind.gates.open()
+    assert await endings(writes) == [StorageError, *rows(1), DuplicateKeyError, *rows(3)]
+    assert dict(todos) == behind.tool.raw_table("todos")
+
+
+async def test_a_failure_of_them_all_reaches_each_caller_or_else_the_log(caplog):
+    async with gated(timeout=0.01) as (db, _, tool):
+        todos = await db.collection("todos")
+        tool.sql.execute("BEGIN IMMEDIATE")
+        awaited = [todos.insert(row) for row in rows(1, 2)]
+        todos.insert({"id": 3})
+        assert await endings(awaited) == [LockTimeoutError] * 2
+        tool.sql.execute("ROLLBACK")
+        with pytest.raises(LockTimeoutError):
+            await db.flush()
+        assert (caplog.text.count("nothing awaited it"), len(todos)) == (1, 0)
+
+
+async def test_none_overtakes_a_write_that_waits_for_its_handler(db):
+    todos, handler = await db.collection("todos"), HeldHandler()
+    first = todos.put({"id": 1})
+    held = db.transaction(lambda: todos.put({"id": 2, "n": 1}), on_write=handler)
+    behind_it = todos.put({"id": 2, "n": 2})
+    await first
+    assert not behind_it.done()
+    handler.end()
+    await answered(asyncio.gather(held, behind_it))
+    assert await todos.export() == [{"id": 1}, {"id": 2, "n": 2}]
+
+
+async def test_each_is_a_mutation_of_its_own_if_the_store_has_just_become_replicated(behind):
+    todos, remote = await behind.db.collection("todos"), MemoryRemote()
+    remote.offline = True
+    async with (
+        localsync.connect("app") as other,
+        other.replicate(remote, [other.collection("todos")]) as replication,
+    ):
+        await endings([todos.put(row) for row in rows(1, 2, 3)])
+        behind.gates.open()
+        unsent = await replication.unsent()
+    patches = [[(patch.key, patch.checked) for patch in each.patches] for each in unsent]
+    assert patches == [[(1, False)], [(2, False)], [(3, False)]]
+
+
+async def test_they_leave_no_cycles_for_the_garbage_collector(db):
+    todos = await db.collection("todos")
+    gc.collect()
+    gc.disable()
+    try:
+        for write in [todos.put(row) for row in rows(*range(500))]:
+            await write
+        del write
+        assert gc.collect() < 100
+    finally:
+        gc.enable()
