@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import psycopg
 import pytest
 
-from e2e.examples.programs import EXAMPLES, output_of, read_until, started
+from e2e.examples.programs import EXAMPLES, output_of, started, until_it_says
 
 FOLDER = EXAMPLES / "tills"
 
@@ -48,10 +48,6 @@ async def shop(postgres_url):
         shop = Shop(postgres_url, free.getsockname()[1])
     await output_of(FOLDER / "backend.py", env=shop.backend_environment)
     return shop
-
-
-async def until_it_says(process, text):
-    return "".join(await read_until(process, lambda lines: lines and text in lines[-1]))
 
 
 async def test_the_last_cake_is_sold_twice_offline_and_one_sale_is_refunded(shop, direct_url):

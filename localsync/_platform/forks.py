@@ -70,7 +70,8 @@ def _refusal(path: Path) -> WrongContextError:
         f"{path} was open when this process was forked, and cannot be used here; "
         "connect after the fork, and not before it. Under gunicorn, connect as each worker starts "
         "and not at import, or leave out --preload. With multiprocessing, choose the start method "
-        "'spawn', as in multiprocessing.set_start_method('spawn')"
+        "'spawn', as in multiprocessing.set_start_method('spawn'). A database of "
+        "localsync.blocking does cross a fork, unless a call is under way"
     )
 
 

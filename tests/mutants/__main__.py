@@ -8,12 +8,15 @@ import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tests.mutants.faults import FAULTS
 from tests.mutants.plugin import CAUGHT
 
 ROOT = Path(__file__).parents[2]
+AT_ONCE = 3  # as many as `make test` runs
 
 
 def run_tests(bytecode, *arguments):
@@ -32,9 +35,9 @@ def catcher(bytecode, fault):
     result = run_tests(bytecode, "--plant", fault.name, *fault.tests)
     verdict = re.search(f"Interrupted: {CAUGHT} (.*) !", result.stdout)
     if verdict is None:
-        print(f"{result.stdout[-600:]}{result.stderr[-600:]}\nSURVIVED: {fault.name}")
+        sys.stdout.write(f"{result.stdout[-600:]}{result.stderr[-600:]}\nSURVIVED: {fault.name}\n")
         return None
-    print(f"{fault.name}: {CAUGHT} {verdict[1]}")
+    sys.stdout.write(f"{fault.name}: {CAUGHT} {verdict[1]}\n")  # in one piece, unlike `print`
     return verdict[1]
 
 
@@ -42,7 +45,8 @@ def main(bytecode, words):
     faults = [fault for name, fault in FAULTS.items() if all(word in name for word in words)]
     if not faults:
         return f"No fault's name contains {' and '.join(words)}."
-    verdicts = [catcher(bytecode, fault) for fault in faults]
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        verdicts = list(pool.map(partial(catcher, bytecode), faults))
     catchers = [test for test in verdicts if test is not None]
     if catchers:
         clean = run_tests(bytecode, *sorted(set(catchers)))
