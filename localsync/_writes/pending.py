@@ -82,7 +82,7 @@ class PendingWrite(msgspec.Struct, eq=False, weakref=True):
     lead: PendingWrite | None = None
     """The write that it is riding with."""
     riders: list[PendingWrite] | None = None
-    """None unless others may ride with it, or do."""
+    """Those that ride with it. None if none may."""
     error: BaseException | None = None
     """Why it failed, once it is decided."""
     ticket: Ticket | None = None

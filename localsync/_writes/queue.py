@@ -50,8 +50,8 @@ class WriteQueue:
         """The undecided writes."""
         self.admitted: deque[PendingWrite] = deque()
         """The commit queue. The writes that are sent stay at its front until they are decided."""
-        self._has_riders = False
-        """False if none of those has any, but for the writes that are sent."""
+        self._leads: set[PendingWrite] = set()
+        """The writes that have riders."""
         self.lines = Lines()
         self.unsettled: dict[PendingWrite, None] = {}
         self.failures = Failures()
@@ -109,7 +109,9 @@ class WriteQueue:
         rider = riders.ride(lead, state, put, self._next_number())
         if rider is not None:
             self.unsettled[rider] = None
-            self._has_riders = True
+            self._leads.add(lead)
+            assert self._commit_soon is not None
+            self._commit_soon()  # the lead's event loop may have ended
         return rider
 
     def ahead_of(self, write: PendingWrite) -> PendingWrite | None:
@@ -185,7 +187,7 @@ class WriteQueue:
         rebase = None
         for write in next_to_share_a_commit(itertools.islice(self.admitted, limit)):
             if is_stale(write, batch.fingerprint):
-                if self._has_riders:  # none has run again yet, since that has them get off
+                if self._leads:  # none has run again yet, since that has them get off
                     self.take_back(batch)
                     self.dispatch(store, limit, deadline)
                     return
@@ -207,7 +209,6 @@ class WriteQueue:
         """It was not stored, and is to be tried again."""
         for write in batch.writes:
             write.move("take back")
-            self._has_riders |= bool(write.riders)
         self._have_riders_get_off()
 
     def commit(self, batch: Batch, *, overtaken: bool = False) -> None:
@@ -253,17 +254,18 @@ class WriteQueue:
 
     def _have_riders_get_off(self) -> None:
         """Those of a write that is sent stay with it, as it does not run again."""
-        if not self._has_riders:
-            return
-        self._has_riders = False
-        admitted: deque[PendingWrite] = deque()
-        for write in self.admitted:
-            admitted.append(write)
-            for rider in () if write.phase == "sent" else riders.get_off(write):
+        leads = {lead for lead in self._leads if lead.phase == "admitted"}
+        self._leads -= leads
+        tail = []  # of the queue, from the first of those on
+        while leads:
+            tail.append(self.admitted.pop())
+            leads.discard(tail[-1])
+        for write in reversed(tail):
+            self.admitted.append(write)
+            for rider in riders.get_off(write):
                 rider.move("get off")
                 self._by_order[rider.order] = rider
-                admitted.append(rider)
-        self.admitted = admitted
+                self.admitted.append(rider)
 
     def _decide(self, write: PendingWrite, error: BaseException | None) -> None:
         write.move("decide")
@@ -290,17 +292,12 @@ class WriteQueue:
             self._settle_riders(write)
 
     def _settle_riders(self, lead: PendingWrite) -> None:
-        """Letting go of each other, they leave the garbage collector no cycle."""
-        assert lead.riders is not None
-        for rider in lead.riders:
-            rider.move("settle")
-            del self.unsettled[rider]
+        self._leads.discard(lead)
+        for rider in lead.riders or ():
+            rider.error = lead.error
             rider.lead = None
-            rider.wake()
-            if lead.error is not None:
-                rider.error = lead.error
-                self.failures.add(rider)
-        lead.riders = None
+            self._settle(rider)
+        riders.let_go(lead)
 
     # The end
 
@@ -326,6 +323,7 @@ class WriteQueue:
         stored, spared = set(stored), set(in_storage)
         writes = [write for write in self.unsettled if (write.lead or write) not in spared]
         self.admitted = deque(in_storage)
+        self._leads = set()
         self._by_order = {write.order: write for write in in_storage}
         for write in writes:
             if write.phase in NOT_ADMITTED:

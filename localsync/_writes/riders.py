@@ -9,7 +9,7 @@ do. So while a *lead* is the last write that was admitted, a later one to the sa
 2. The riders settle as their lead does. That is right for a commit, and for a failure that concerns
    every write alike.
 3. Before anything runs again, or a refused commit is tried in parts, they `get_off`. Each is then
-   an ordinary write with its own prediction, so no other code knows of them.
+   an ordinary write with its own prediction, and reruns need not know of them.
 """
 
 from localsync._operations.rows import Put
@@ -59,8 +59,19 @@ def get_off(lead: PendingWrite) -> list[PendingWrite]:
         return []
     [(state, shared)] = lead.prediction.touches.items()
     lead.prediction.lift()
-    for write, key in zip([lead, *riders], shared.writes, strict=True):
+    writes = [lead, *riders]
+    parts = shared.split([write.order for write in writes])
+    for write, part in zip(writes, parts, strict=True):
         write.lead = None
-        write.prediction = Prediction(write.order, 0, {state: shared.part(key, write.order)})
+        write.prediction = Prediction(write.order, 0, {state: part})
         write.prediction.lay(write.order)
     return riders
+
+
+def let_go(lead: PendingWrite) -> None:
+    """They have settled. One that is kept must not keep the others, so the layer shrinks to the
+    lead's own row. That still tells which collection each wrote to."""
+    lead.riders = None
+    [touch] = lead.prediction.touches.values()
+    key = next(iter(touch.writes))
+    touch.reads, touch.writes = {key: touch.reads[key]}, {key: touch.writes[key]}

@@ -7,8 +7,11 @@ and no outcome, and only tells which rows to fetch.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import xor
 
 import msgspec
+from msgspec.structs import replace
 
 from localsync._query.table import Table
 from localsync._state.extents import Extent
@@ -150,13 +153,23 @@ class Touch(msgspec.Struct, eq=False):
         if self._undo is not None:
             self._undo = []
 
-    def part(self, key: Key, order: int) -> "Touch":
-        """The layer that one row of a shared one would have had by itself."""
-        reads, writes = {key: self.reads[key]}, {key: self.writes[key]}
-        rows, lessons = self._rows, self._lessons
-        return Touch(
-            rows, None, self._key_fields, True, None, lessons, order, new_mark(), reads, writes
-        )
+    def split(self, orders: Iterable[int]) -> list["Touch"]:
+        """The layers that the rows of a shared one would have had by themselves."""
+        parts = [
+            replace(
+                self,
+                order=order,
+                mark=new_mark(),
+                reads={key: self.reads[key]},
+                writes={key: record},
+                is_shared=False,
+                _base=None,
+            )
+            for order, (key, record) in zip(orders, self.writes.items(), strict=True)
+        ]
+        # They join to the same mark, or a write that scanned above them would seem stale.
+        parts[0].mark = reduce(xor, (part.mark for part in parts[1:]), self.mark)
+        return parts
 
     def holds(self, fingerprint: int) -> bool:
         """Whether it would read the same now. `fingerprint` is of what lies beneath it.

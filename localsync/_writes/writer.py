@@ -196,7 +196,7 @@ class Writer:
         touches = write.prediction.touches
         for state, touch in touches.items():
             # A small write leaves no index behind, and does not wait for what others left.
-            if (len(touch.writes) > AT_ONCE and not touch.is_shared) or write.replacement:
+            if len(touch.writes) > AT_ONCE or write.replacement:
                 await state.indexer.wait()
         if any(state.audience.lagging for state in touches):
             self._home.check()

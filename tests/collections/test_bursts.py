@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import tracemalloc
 
 import pytest
 
@@ -125,3 +126,62 @@ async def test_they_leave_no_cycles_for_the_garbage_collector(db):
         assert gc.collect() < 100
     finally:
         gc.enable()
+
+
+def test_one_is_stored_though_the_loop_of_the_one_before_it_has_ended():
+    todos, loop = localsync.memory_collection("todos"), asyncio.new_event_loop()
+
+    def write_and_stop():
+        todos.put({"id": 1})
+        loop.stop()
+
+    async def write_again():
+        return await answered(outcome(todos.put({"id": 2})))
+
+    loop.call_soon(write_and_stop)
+    loop.run_forever()
+    loop.close()
+    assert asyncio.run(write_again()) == {"id": 2}
+    assert not todos.is_pending(1)
+
+
+async def test_a_scan_above_them_does_not_run_again_for_a_refusal_elsewhere(behind):
+    async def refuse(proposal):
+        raise ValueError("no")
+
+    todos, counts = await behind.db.collection("todos"), []
+    others = await behind.db.collection("others", on_write=refuse)
+    behind.gates.hold("commit")
+    todos.put({"id": 1, "n": 0})
+    earlier = await behind.gates.arrival("commit")
+    writes = [todos.put(row) for row in rows(2, 3)]
+    writes.append(behind.db.transaction(lambda: counts.append(len(todos))))
+    assert await endings([others.put({"id": 1})]) == [ValueError]
+    behind.gates.let_pass("commit")
+    await earlier.report()
+    assert await endings(writes) == [*rows(2, 3), None]
+    assert counts == [3]
+
+
+async def test_one_that_is_kept_does_not_keep_the_rows_of_the_others(db):
+    todos = await db.collection("todos")
+    tracemalloc.start()
+    try:
+        kept = [todos.put({"id": key, "text": "x" * 100_000}) for key in range(50)][-1]
+        await kept
+        await todos.clear()
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 1_000_000 and kept.done()
+
+
+async def test_one_that_was_stored_before_replication_began_cannot_be_confirmed(db):
+    todos = await db.collection("todos")
+    writes = [todos.put(row) for row in rows(1, 2)]
+    await db.flush()
+    async with db.replicate(MemoryRemote(), [todos]) as replication:
+        for write in writes:
+            with pytest.raises(ValueError, match="stored before"):
+                await replication.confirm(write)
