@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -43,6 +44,17 @@ async def test_a_removal_closes_the_connection(folder, monkeypatch, removal, not
     keys = [1] * (removal in KEPT) + [3] * (noticed_by == "the next to open") + [4]
     assert await contents() == (0, {"todos": [{"id": key} for key in keys]})
     assert raw(db.path, "PRAGMA integrity_check") == [("ok",)]
+
+
+async def test_so_does_a_log_that_is_replaced_by_a_tool_that_puts_the_folders_time_back(db, folder):
+    todos = await db.collection("todos")
+    await eventually(lambda: time.time() - folder.stat().st_ctime > 0.1)
+    await todos.insert({"id": 1})
+    before = folder.stat()
+    os.replace(shutil.copy(f"{db.path}-wal", folder / "copy"), f"{db.path}-wal")
+    os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(localsync.ConnectionClosedError):
+        await todos.insert({"id": 2})
 
 
 async def test_a_write_into_a_file_unlinked_in_mid_commit_is_not_reported_stored(db, monkeypatch):

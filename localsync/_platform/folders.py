@@ -14,7 +14,7 @@ _COARSE_TICK = 3 * _SECOND
 
 def stamp(folder: str) -> Stamp:
     status = os.stat(folder)
-    return status.st_ino, status.st_mtime_ns
+    return status.st_ino, status.st_ctime_ns  # not the mtime, which rsync and tar put back
 
 
 def if_settled(taken: Stamp) -> Stamp | None:
