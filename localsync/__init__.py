@@ -1,7 +1,7 @@
 """Durable, live collections that processes share, and offline machines keep in step."""
 
-import sys
-import typing
+import sys as _sys
+import typing as _typing
 from importlib import import_module as _import_module
 
 from localsync._errors import (
@@ -31,7 +31,7 @@ from localsync._values.drafts import track_changes
 from localsync._values.equality import deep_equals
 from localsync._values.missing import MISSING
 
-if typing.TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from localsync._api.exports import (
         Change,
         Collection,
@@ -100,7 +100,8 @@ __all__ = [
 def _export(names: dict[str, object]) -> None:
     """Reprs and tracebacks show the name that users import, and not the private module's."""
     for name in names.keys() & __all__:
-        member = globals()[name] = names[name]
+        member = names[name]
+        globals().setdefault(name, member)  # a test may have put a stub there
         if isinstance(member, type):
             member.__module__ = __name__
 
@@ -109,7 +110,7 @@ def _export_asyncio_client() -> None:
     _export(vars(_import_module("localsync._api.exports")))
 
 
-if not typing.TYPE_CHECKING:  # or a checker would take any misspelt name for an export
+if not _typing.TYPE_CHECKING:  # or a checker would take any misspelt name for an export
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
@@ -124,5 +125,5 @@ if not typing.TYPE_CHECKING:  # or a checker would take any misspelt name for an
 _export(globals().copy())
 # A blocking script would spend most of its time importing the asyncio client. A program that has
 # imported asyncio gets it now, since to import it at first use would block the event loop.
-if "asyncio" in sys.modules:
+if "asyncio" in _sys.modules:
     _export_asyncio_client()

@@ -73,3 +73,8 @@ FIRST_USES = {
 @pytest.mark.parametrize("first", FIRST_USES)
 def test_the_asyncio_clients_names_are_there_whatever_comes_first(first):
     subprocess.run([sys.executable, "-c", FIRST_USES[first] + EVERY_NAME_WORKS], check=True)
+
+
+def test_a_stub_outlives_the_import_of_the_asyncio_client():
+    program = "import localsync; localsync.connect = 1; localsync.Query; print(localsync.connect)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"

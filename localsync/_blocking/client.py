@@ -4,19 +4,18 @@ Each call first makes sure of its stores: that they exist, with their indexes an
 row that is due. Mostly they are, and a read then takes no lock.
 """
 
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from localsync._blocking.driver import Translating
+from localsync._blocking.driver import Translating, is_storage_fault
 from localsync._blocking.handle import Handle, Met
 from localsync._blocking.link import Link
-from localsync._blocking.session import Session
+from localsync._blocking.session import Loan
 from localsync._blocking.transaction import TableStore, Transaction
-from localsync._errors import StorageError, UniqueError, WrongContextError
+from localsync._errors import LocalSyncError, StorageError, UniqueError, WrongContextError
 from localsync._log import log
 from localsync._names.holders import this_thread
 from localsync._operations.declaration import Declaration
@@ -24,6 +23,7 @@ from localsync._operations.running import running
 from localsync._platform import forks
 from localsync._storage import expiry, lookups, repair, rulebook
 from localsync._storage.layout import Store
+from localsync._values.drafts import Edit, call_sync, check_edit, is_fields
 from localsync._values.journal import Journal
 from localsync._values.keys import Key
 from localsync._values.records import Record
@@ -44,17 +44,14 @@ class Client:
 
     @property
     def is_in_transaction(self) -> bool:
-        return self._transaction() is not None
+        """Whether this thread is in a `with` block or an edit."""
+        transaction = this_thread.transactions.get(self)
+        return transaction is not None and transaction.takes_writes
 
     @property
     def is_write_locked(self) -> bool:
         """Whether this thread has the database's write lock, through any client."""
         return this_thread.is_writing(self.link.session.paths.locks)
-
-    def _transaction(self) -> Transaction | None:
-        """This thread's."""
-        transaction: Transaction | None = this_thread.transactions.get(self)
-        return transaction
 
     def after_fork(self) -> None:
         self.declaring = threading.RLock()
@@ -63,28 +60,28 @@ class Client:
 
     def row(self, declaration: Declaration, key: Key) -> Record | None:
         """As `reading` would give it, but sooner where the handle knows the store already."""
-        session = self.link.session
-        handle = None
-        try:
-            if self not in this_thread.transactions and (handle := session.lend()):
-                met = handle.met.get(declaration)
-                if met is not None and met.wanted is declaration.wanted:
+        if self not in this_thread.transactions:
+            session, loan, is_current = self.link.session, Loan(), False
+            try:
+                handle = session.lend(loan)
+                met = handle and handle.met.get(declaration)
+                if handle and met and met.wanted is declaration.wanted:
                     is_current, record = handle.row(met, key)
-                    if is_current:
-                        return record
-        except (sqlite3.Error, OSError):
-            pass  # the long way waits for it, or says what is wrong
-        finally:
-            if handle is not None:
-                session.give_back(handle)
+                session.take_back(loan)
+            except BaseException as error:
+                loan.forfeit()
+                if not (isinstance(error, Exception) and is_storage_fault(error)):
+                    raise  # for those, the long way waits, or says what is wrong
+            if is_current:
+                return record
         with self.reading([declaration]) as handle:
             return lookups.row(handle.sql, declaration.codec.store, key)
 
     @contextmanager
     def reading(self, declarations: Sequence[Declaration] = ()) -> Iterator[Handle]:
         """One snapshot; or inside a transaction, that."""
-        transaction = self._transaction()
-        if transaction is not None:
+        transaction = this_thread.transactions.get(self)
+        if transaction is not None and transaction.is_under_way:
             with self._translating:
                 transaction.look()
                 for declaration in declarations:
@@ -93,17 +90,21 @@ class Client:
             return
         now: float | None = time.time()
         while True:
-            session, handle = self._borrow(to_write=False)
-            with self._translating:
-                try:
+            loan = Loan()
+            try:
+                handle = self._begin_reading(loan)
+                with self._translating:
                     unready = [
                         each for each in declarations if not self._is_ready(handle, each, now)
                     ]
                     if not unready:
                         yield handle
-                        return
-                finally:
-                    session.give_back(handle)
+                    loan.give_back()
+            except BaseException:
+                loan.forfeit()
+                raise
+            if not unready:
+                return
             for declaration in unready:
                 self.write(declaration, lambda store: None)
             now = None  # or a writer of rows that are due already could keep it here
@@ -113,17 +114,19 @@ class Client:
         with self.reading() as handle:
             self._stored(handle, declaration)
 
-    def _borrow(self, *, to_write: bool) -> tuple[Session, Handle]:
-        """A handle that has begun a transaction, of a session that is opened if need be."""
-        begin = Handle.begin_writing if to_write else Handle.begin_reading
+    def _begin_reading(self, loan: Loan) -> Handle:
         while True:
             session = self.link.session
             with self._translating:
-                handle = session.lend(checked=not to_write)  # a write checks, once it has the lock
-                if handle is not None and session.begins(handle, begin):
-                    return session, handle
-            if self.link.open():
-                self._declare_again()
+                handle = session.lend(loan)
+                if handle is not None and session.begins(handle, Handle.begin_reading):
+                    return handle
+                loan.give_back()
+            self._reopen()
+
+    def _reopen(self) -> None:
+        if self.link.open():
+            self._declare_again()
 
     # Writing
 
@@ -134,13 +137,9 @@ class Client:
         *,
         is_transaction: bool = False,
     ) -> T:
-        outer = self._transaction()
+        outer = self._transaction_to_join()
         if outer is not None:
-            with outer.savepoint():
-                with self._translating:
-                    outer.look()
-                self._prepare(outer, declaration, at_once=True)
-                return operation(TableStore(outer, declaration.codec))
+            return self._write_inside(outer, declaration, operation)
         try:
             return self._write_alone(declaration, operation, is_transaction)
         except StorageError as error:
@@ -148,74 +147,135 @@ class Client:
                 raise
         return self._write_alone(declaration, operation, is_transaction)
 
+    def letting_writes_in(self, edit: Edit[T]) -> Edit[T]:
+        """The same edit. The writes that it makes are part of the write that runs it."""
+        if is_fields(edit):
+            return edit
+        check_edit(edit)
+
+        def run(draft: T) -> object:
+            transaction = this_thread.transactions[self]
+            transaction.takes_writes = True
+            try:
+                return call_sync(edit, draft)
+            finally:
+                transaction.takes_writes = False
+
+        return run
+
+    def _write_inside(
+        self, outer: Transaction, declaration: Declaration, operation: Callable[[TableStore], T]
+    ) -> T:
+        outer.takes_writes = False
+        try:
+            with outer.savepoint():
+                with self._translating:
+                    outer.look()
+                self._prepare(outer, declaration, at_once=True)
+                return operation(TableStore(outer, declaration.codec))
+        finally:
+            outer.takes_writes = True
+
     def _write_alone(
         self, declaration: Declaration, operation: Callable[[TableStore], T], is_transaction: bool
     ) -> T:
         """Expired rows get commits of their own, which no failure of the write undoes."""
+        now = None
         while True:
-            transaction = self._begin(Journal(is_transaction=is_transaction))
+            transaction = self._new_transaction(Journal(is_transaction=is_transaction))
             try:
-                is_ready = self._prepare(transaction, declaration, at_once=False)
-                if is_ready:
-                    result = operation(TableStore(transaction, declaration.codec))
-                transaction.commit()
-            except BaseException as error:
-                self._end(transaction, error)
+                self._begin(transaction)
+                now = transaction.now = now or transaction.now  # or steady expiry would starve it
+                try:
+                    is_ready = self._prepare(transaction, declaration, at_once=False)
+                    if is_ready:
+                        result = operation(TableStore(transaction, declaration.codec))
+                    transaction.commit()
+                except LocalSyncError as error:
+                    self._end(transaction, error)
+                    raise
+                self._end(transaction, None)
+            except BaseException:
+                transaction.abandon()
                 raise
-            self._end(transaction, None)
             if is_ready:
                 return result
 
     @contextmanager
     def transaction(self, meta: bytes | None = None) -> Iterator[None]:
         """Inside another, it is a part of that."""
-        outer = self._transaction()
+        outer = self._transaction_to_join()
         if outer is not None:
             if meta not in (None, outer.journal.meta):
                 raise ValueError("a nested transaction joins the outer one; give meta to that one")
             with outer.savepoint():
                 yield
             return
-        transaction = self._begin(Journal(is_transaction=True, meta=meta))
+        transaction = self._new_transaction(Journal(is_transaction=True, meta=meta))
         try:
-            yield
-            transaction.commit()
-        except BaseException as error:
-            self._end(transaction, error)
+            self._begin(transaction)
+            try:
+                transaction.takes_writes = True
+                yield
+                transaction.commit()
+            except LocalSyncError as error:
+                self._end(transaction, error)
+                raise
+            self._end(transaction, None)
+        except BaseException:
+            transaction.abandon()
             raise
-        self._end(transaction, None)
 
-    def _begin(self, journal: Journal) -> Transaction:
+    def _transaction_to_join(self) -> Transaction | None:
+        transaction: Transaction | None = this_thread.transactions.get(self)
+        if transaction is not None and not transaction.takes_writes:
+            raise WrongContextError(
+                f"this thread is in the middle of another write to {self.link.session.paths.name!r}"
+                ", as a signal's handler or a validator may be; write once that call has ended"
+            )
+        return transaction
+
+    def _new_transaction(self, journal: Journal) -> Transaction:
         self._check_may_wait()
-        session, handle = self._borrow(to_write=True)
-        return Transaction(self, session, handle, journal)
+        return Transaction(self, journal)
 
-    def _end(self, transaction: Transaction, error: BaseException | None) -> None:
+    def _begin(self, transaction: Transaction) -> None:
+        """While a session is opened it leaves the thread, which must be free to write then."""
+        while True:
+            session = self.link.session
+            transaction.enter_thread(session)
+            with self._translating:
+                handle = session.lend(transaction.loan, checked=False)  # `begins` checks
+                if handle is not None and session.begins(handle, Handle.begin_writing):
+                    transaction.begin(handle)
+                    return
+                transaction.loan.give_back()
+            transaction.leave_thread()
+            self._reopen()
+
+    def _end(self, transaction: Transaction, error: LocalSyncError | None) -> None:
         """With no `error`, it has been committed."""
         session = transaction.session
-        transaction.leave_thread()
-        if session.forks.forked:
-            return
-        with self._translating:
-            try:
+        if not session.forks.forked:
+            with self._translating:
                 has_written = transaction.end()
                 if error is None and has_written:
                     session.announce_commit()
                 elif error is not None and _met_a_stale_index(error):
                     raise _rebuild_indexes(transaction.handle) from error.__cause__
-            finally:
-                session.give_back(transaction.handle)
+                transaction.loan.give_back()
+        transaction.leave_thread()
 
     def _check_may_wait(self) -> None:
-        paths = self.link.session.paths
         if running.write is not None:
             raise WrongContextError(
                 "an asyncio transaction or edit cannot make a blocking write: it may run twice, "
                 "and may hold the lock that the write needs; make that write afterwards"
             )
         if this_thread.transactions and self.is_write_locked:
+            name = self.link.session.paths.name
             raise WrongContextError(
-                f"this thread has a transaction on {paths.name!r} through another `connect`, whose "
+                f"this thread has a transaction on {name!r} through another `connect`, whose "
                 "lock a write would wait for in vain; use that database object, or write afterwards"
             )
 

@@ -10,7 +10,7 @@ from localsync._blocking.transaction import TableStore
 from localsync._errors import InvalidRowError, KeyNotFoundError
 from localsync._operations import rows as operations
 from localsync._operations.declaration import Declaration
-from localsync._operations.store import Operation
+from localsync._operations.store import Operation, Outcome
 from localsync._query.pipeline import Pipeline
 from localsync._storage import stores, tables
 from localsync._values.codec import MAX_INT, MIN_INT
@@ -235,7 +235,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             todos.update(7, lambda row: row.update(votes=row["votes"] + 1), default={"votes": 0})
             ```
         """
-        codec = self._codec
+        codec, edit = self._codec, self._client.letting_writes_in(edit)
         row: T = self._write(lambda: operations.update(codec, self._key(key), edit, default))
         return row
 
@@ -294,7 +294,12 @@ class Collection(Queryable[T], Mapping[Any, T]):
         if operation is None:
             client.learn(declaration)
             operation = make()
-        return client.write(declaration, operation)()
+        key_fields = self._codec.key
+
+        def run(store: TableStore) -> Outcome:
+            return (operation if self._codec.key is key_fields else make())(store)
+
+        return client.write(declaration, run)()
 
     def _key(self, given: object) -> Key:
         return operations.key_to_write(self._codec, given, self)

@@ -14,6 +14,7 @@ from localsync._names.leases import closure_asked
 from localsync._names.name_lock import NameLock, Request
 from localsync._names.steps import Blocking, Callback, Instruction, Pause, Steps
 from localsync._platform import forks
+from localsync._platform.faults import is_from_the_system
 from localsync._storage.connection import storage_error
 from localsync._storage.version import check_sqlite_version
 
@@ -33,8 +34,14 @@ class Translating:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
-        if isinstance(error, sqlite3.Error | OSError) and not isinstance(error, LocalSyncError):
+        if isinstance(error, Exception) and is_storage_fault(error):
             raise storage_error(self._path, error) from error
+
+
+def is_storage_fault(error: Exception) -> bool:
+    if isinstance(error, LocalSyncError):
+        return False
+    return isinstance(error, sqlite3.Error) or is_from_the_system(error)
 
 
 def run_steps(steps: Steps[T], path: Path, pause: Callable[[float], None] = time.sleep) -> T:

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import msgspec
 
@@ -54,8 +55,6 @@ class Handle:
         self.catalog: layout.Catalog = {}
         self.replicated: frozenset[str] = frozenset()
         self.met: dict[Declaration, Met] = {}
-        self.borrower: int | None = None
-        """The thread that has it, or had it last."""
         self._cursors = sql.cursor(), sql.cursor()
         self._timeout = timeout
         self._ring = ring
@@ -125,6 +124,15 @@ class Handle:
             self.sql.rollback()
         else:
             self._transaction.abort()
+
+    def let_go(self) -> None:
+        """Of all locks, whether or not it knows that it holds them. It can only be closed then."""
+        with ExitStack() as stack:
+            if self._lock is not None:
+                stack.callback(self._lock.close)
+            stack.callback(self.sql.rollback)
+            for cursor in self._cursors:  # one with a row yet to give would outlast `close`
+                stack.callback(cursor.close)
 
     def close(self) -> None:
         try:

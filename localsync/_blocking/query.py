@@ -175,6 +175,7 @@ class Query(Queryable[T]):
             claimed = todos.where(F.done == False).limit(1).update({"done": True})
             ```
         """
+        edit = self._pipeline.origin.client.letting_writes_in(edit)
         return self._write("update", partial(operations.update_found, edit=edit))
 
     def delete(self) -> list[T]:

@@ -6,6 +6,9 @@ watcher closes the handles, drops the lease and ends. No one else closes a sessi
 
 Before a fork each idle session is retired, and its watcher waited for. So parent and child have
 nothing of it, and each opens its own. One that is in use stays, and `ForkGuard` refuses the child.
+
+A signal's handler can raise between any two steps of a call, as Ctrl-C does. So a call makes its
+`Loan` first, and each step leaves that enough for `forfeit` to clear up after.
 """
 
 import atexit
@@ -19,9 +22,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-from localsync._blocking.driver import Translating
+import msgspec
+
+from localsync._blocking.driver import Translating, is_storage_fault
 from localsync._blocking.handle import Handle, open_connection
-from localsync._errors import ConnectionClosedError, closed_error
+from localsync._errors import ConnectionClosedError, LocalSyncError, closed_error
 from localsync._log import log
 from localsync._names.leases import Lease, closure_asked
 from localsync._names.options import OpenOptions
@@ -36,7 +41,7 @@ from localsync._values.bulk import THREAD_PREFIX
 _LOOK_EVERY = 1.0
 _LOOK_EVERY_WITHOUT_BELL = 0.05
 _REST_AFTER_A_RING = 0.02  # or each commit of every process would take the interpreter from calls
-_MOST_IDLE = 16
+_PLACES_KEPT = 16  # the handle in any further place is closed after its call
 
 _started: set["Session"] = set()
 _forking = threading.RLock()
@@ -60,6 +65,25 @@ class _FirstConnection:
             self.sql = None
 
 
+class Loan(msgspec.Struct, eq=False):
+    """One call's claim on a numbered place in a session, and so on the handle kept there."""
+
+    thread: int = msgspec.field(default_factory=threading.get_ident)
+    session: "Session | None" = None
+    place: int = 0
+
+    def give_back(self) -> None:
+        """After a call that ended in a way that we know. It undoes what is not committed."""
+        if self.session is not None:
+            self.session.take_back(self)
+
+    def forfeit(self) -> None:
+        """After any other exception. Unless it was given back, the handle is closed: it may hold a
+        lock that it does not know of, or an old snapshot."""
+        if self.session is not None:
+            self.session.take_back(self, is_spoilt=True)
+
+
 class Session:
     identity: files.Identity
     version: int
@@ -75,11 +99,10 @@ class Session:
         """It rises with each that is heard of."""
         self._durability = options.durability
         self._lease: Lease | None = None
-        self._handles: set[Handle] = set()
-        self._idle: list[Handle] = []
-        """Calls take from it and add to it with no lock, since each of those is atomic."""
-        self._handle_count = 1
-        """With those that are being opened."""
+        self._handles: dict[int, Handle] = {}
+        """By place. Only whoever has a place's loan touches its entry."""
+        self._loans: dict[int, Loan] = {}
+        """By place. Calls need no lock for it, since each of their steps on it is atomic."""
         self._waiting = 0
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
@@ -100,7 +123,7 @@ class Session:
     def start(self, version: int) -> None:
         """It is open. If this raises, or was never reached, the caller must `close`."""
         self.version = version
-        self._idle.append(self._new_handle(self.writer.open()))
+        self._handles[0] = self._new_handle(self.writer.open())
         self.writer.sql = None
         with self._lock:  # or it might be closed before it is listed
             self._watcher.start()
@@ -115,106 +138,102 @@ class Session:
             stack.callback(self.forks.unwatch)
             stack.callback(self.writer.disconnect)
             while self._handles:
-                stack.callback(self._handles.pop().close)
+                stack.callback(self._handles.popitem()[1].close)
 
     # Lending
 
-    def lend(self, checked: bool = True) -> Handle | None:
-        """None if it is retired, as it is now if it is `checked` and its file is gone."""
+    def lend(self, loan: Loan, checked: bool = True) -> Handle | None:
+        """None if it is retired, as it is now if it is `checked` and its file is gone.
+
+        Whatever it gives or raises, the caller must end the loan.
+        """
         if self.forks.forked:
             raise self.forks.refusal()
         if checked and not self.identity.intact(database_only=True):
             self.retire()
-        try:
-            handle = self._idle.pop()
-        except IndexError:
-            return self._open_another()
-        if self.is_retired:  # asked only now, so the watcher cannot have found it idle and be wrong
-            self._rest(handle)
+        if self.is_retired:
             return None
-        handle.borrower = threading.get_ident()
-        return handle
+        loan.session, loan.place = self, 0
+        while self._loans.setdefault(loan.place, loan) is not loan:
+            loan.place += 1
+        if self.is_retired:  # again, or the watcher might have found it idle and be closing it
+            self._vacate(loan)
+            return None
+        return self._handles.get(loan.place) or self._open_handle(loan.place)
 
     def begins(self, handle: Handle, begin: Callable[[Handle], None]) -> bool:
-        """Unless it does, the handle is given back. False if the session is of no more use."""
+        """False if the session is of no more use."""
         try:
             begin(handle)
-        except BaseException as error:
-            self.give_back(handle)
-            is_gone = isinstance(error, Exception) and not self.identity.intact()
+        except Exception as error:
+            is_fault = isinstance(error, LocalSyncError) or is_storage_fault(error)
+            is_gone = is_fault and not self.identity.intact()
             if not (is_gone or isinstance(error, ConnectionClosedError)):
                 raise
             self.retire()
             return False
         return True
 
-    def give_back(self, handle: Handle) -> None:
-        """It ends whatever the handle has under way."""
+    def take_back(self, loan: Loan, is_spoilt: bool = False) -> None:
+        """It may be called again, as after it was itself cut short."""
         if self.forks.forked:
             return
-        try:
-            if handle.is_busy:
+        place = loan.place
+        if self._loans.get(place) is loan:
+            if is_spoilt or place >= _PLACES_KEPT:
+                self._close_handle(loan)
+            elif (handle := self._handles.get(place)) and handle.is_busy:
                 handle.abort()
-        except BaseException:
-            self._discard(handle)
-            raise
-        if len(self._idle) < _MOST_IDLE:
-            self._rest(handle)
-        else:
-            self._discard(handle)
+        self._vacate(loan)
 
     def check_intact(self, *, database_only: bool = False) -> None:
         if not self.identity.intact(database_only=database_only):
             self.retire()
             raise closed_error(self.paths.name, "removed")
 
-    def _open_another(self) -> Handle | None:
-        if self.is_retired:  # without the lock, which another thread may have had at a fork
-            return None
-        with self._lock:
-            if self.is_retired:
-                return None
-            self._handle_count += 1
-        handle = None
-        try:
-            if self.identity.intact():  # or a new connection might get another WAL than the rest
-                handle = self._new_handle(open_connection(self.paths))
-                handle.borrower = threading.get_ident()
-                handle.when_free(partial(layout.configure, handle.sql, self._durability))
-                handle.sql.raise_shield(self.paths.path, files.companions(self.paths.path).shm)
-                return handle
+    def _open_handle(self, place: int) -> Handle | None:
+        if not self.identity.intact():  # or a new connection might get another WAL than the rest
             self.retire()
+            return None
+        handle = self._new_handle(open_connection(self.paths))
+        try:
+            handle.when_free(partial(layout.configure, handle.sql, self._durability))
+            handle.sql.raise_shield(self.paths.path, files.companions(self.paths.path).shm)
         except BaseException:
-            self._discard(handle)
+            handle.close()
             raise
-        self._discard(None)
-        return None
+        self._handles[place] = handle
+        return handle
 
-    def _rest(self, handle: Handle) -> None:
-        self._idle.append(handle)
+    def _close_handle(self, loan: Loan) -> None:
+        """The first place gets another beforehand, as the last connection takes the WAL with it."""
+        with self.translating, ExitStack() as stack:
+            stack.callback(self._vacate, loan)
+            handle = self._handles.pop(loan.place, None)
+            if handle is None:
+                return
+            stack.callback(handle.close)
+            handle.let_go()
+            if loan.place == 0 and not self.is_retired:
+                try:
+                    self._open_handle(0)
+                except (LocalSyncError, sqlite3.Error, OSError):
+                    self.retire()  # and the next call says what is wrong
+
+    def _vacate(self, loan: Loan) -> None:
+        if self._loans.get(loan.place) is loan:
+            del self._loans[loan.place]
         if self.is_retired and self._watcher.is_alive():
             with self._lock:
                 self._changed.notify_all()
 
     def _is_idle(self) -> bool:
-        return len(self._idle) == self._handle_count
-
-    def _discard(self, handle: Handle | None) -> None:
-        try:
-            if handle is not None:
-                self._handles.remove(handle)
-                handle.close()
-        finally:
-            with self._lock:
-                self._handle_count -= 1
-                self._changed.notify_all()
+        return not self._loans
 
     def _new_handle(self, sql: Connection) -> Handle:
-        handle = Handle(
+        return Handle(
             sql, self.paths, self.version, self.timeout, self.announce_commit, self.check_intact
         )
-        self._handles.add(handle)
-        return handle
 
     # Commits
 
@@ -255,8 +274,8 @@ class Session:
 
     def wait_closed(self) -> None:
         """Unless this thread is in the middle of a call, as a signal's handler may be."""
-        lent = self._handles.copy().difference(self._idle)
-        is_in_a_call = any(handle.borrower == threading.get_ident() for handle in lent)
+        loans = list(self._loans.values())
+        is_in_a_call = any(loan.thread == threading.get_ident() for loan in loans)
         if not is_in_a_call and self._watcher is not threading.current_thread():
             self._watcher.join()
 

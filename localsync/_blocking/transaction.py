@@ -4,9 +4,11 @@ import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
+from localsync._blocking.driver import Translating
 from localsync._blocking.handle import Handle
-from localsync._blocking.session import Session
+from localsync._blocking.session import Loan, Session
 from localsync._errors import StorageError
 from localsync._names.holders import this_thread
 from localsync._storage import expiry, lookups, tables
@@ -21,27 +23,45 @@ from localsync._values.sparing import spared_in_write
 
 
 class Transaction:
-    """One that has begun. Whoever began it must have it `leave_thread`, and `end` it."""
+    """It is its thread's from before it waits for the lock until it has released that. So a
+    signal's handler that writes in between is told that it would wait for itself."""
 
-    def __init__(self, client: object, session: Session, handle: Handle, journal: Journal) -> None:
-        self.session = session
-        self.handle = handle
+    session: Session
+    handle: Handle
+    translating: Translating
+    folder: Path
+    now: float
+    """Rows expire as of its start, or one could go between its reading and its renewal."""
+
+    def __init__(self, client: object, journal: Journal) -> None:
         self.journal = journal
-        self.translating = session.translating
-        self.now = time.time()
-        """Rows expire as of its start, or one could go between its reading and its renewal."""
+        self.loan = Loan()
+        self.is_under_way = False
+        """From when it has begun until its commit. Its thread's reads are then part of it."""
+        self.takes_writes = False
+        """While it runs a `with` block or an edit, and not one of our own steps."""
         self.found: dict[str, dict[Key, Record | None]] = {}
         """Of replicated stores, the rows as they were before its first write to each."""
-        self._schema = handle.schema
-        self._changes = handle.sql.total_changes
-        self.folder = session.paths.locks
         self._client = client
         self._threads_own = this_thread.transactions
-        self._threads_own[client] = self
+
+    def enter_thread(self, session: Session) -> None:
+        self.session, self.folder = session, session.paths.locks
+        self.translating = session.translating
+        self._threads_own[self._client] = self
 
     def leave_thread(self) -> None:
         """The one that began it, though a generator's block can end on another."""
-        del self._threads_own[self._client]
+        if self._threads_own.get(self._client) is self:
+            del self._threads_own[self._client]
+
+    def begin(self, handle: Handle) -> None:
+        """The handle has the write lock."""
+        self.handle = handle
+        self.now = time.time()
+        self._schema = handle.schema
+        self._changes = handle.sql.total_changes
+        self.is_under_way = True
 
     @property
     def sql(self) -> sqlite3.Connection:
@@ -73,13 +93,23 @@ class Transaction:
             yield
         except BaseException:
             del self.journal.calls[calls:]
-            if not self.session.forks.forked and self.handle.sql.in_transaction:
+            is_ours = self.is_under_way and not self.session.forks.forked
+            if is_ours and self.handle.sql.in_transaction:
                 self._undo_part()
             raise
         with self.translating:
             self.sql.execute("RELEASE part")
 
+    def abandon(self) -> None:
+        """After any exception. If `end` has run and the handle is given back, this does nothing."""
+        self.is_under_way = self.takes_writes = False
+        try:
+            self.loan.forfeit()
+        finally:
+            self.leave_thread()
+
     def commit(self) -> None:
+        self.is_under_way = self.takes_writes = False
         with self.translating:
             sql = self.sql
             if self.journal.calls:
@@ -89,6 +119,7 @@ class Transaction:
 
     def end(self) -> bool:
         """Undo what is not committed, and release the lock. True if anything had been written."""
+        self.is_under_way = self.takes_writes = False
         handle = self.handle
         if handle.schema != self._schema:  # a version that is undone may come again, with others'
             handle.schema = None

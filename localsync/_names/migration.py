@@ -33,6 +33,8 @@ class Migration:
         self.new_version = new_version
         self._sql = sql
         self._ended = False
+        self._depth = 0
+        """A blocking program's edit may call one procedure from inside another."""
         self._reindexed: list[str] = []
 
     # For the program
@@ -142,15 +144,19 @@ class Migration:
         return (yield from self._whole(steps))
 
     def _whole(self, steps: Steps[T]) -> Steps[T]:
+        self._depth += 1
         try:
             # Inside the `try`, since a cancellation arrives after the savepoint is made.
             yield from self._run(_begin_step)
             result = yield from steps
-            yield from self._run(unique.judge)
+            if self._depth == 1:
+                yield from self._run(unique.judge)
         except BaseException:
             with suppress(RuntimeError, StorageError):  # then the whole upgrade is undone
                 yield from self._run(_undo_step)
             raise
+        finally:
+            self._depth -= 1
         yield from self._run(_keep_step)
         return result
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from localsync._platform import folders
 from localsync._platform.descriptors import Descriptor
+from localsync._platform.faults import is_from_the_system
 from localsync._platform.ownership import take_after
 
 PREFIX = "bell-"
@@ -72,12 +73,13 @@ class Bells:
     def ring(self, signal: bytes) -> None:
         """A full pipe holds a ring already."""
         try:
-            pipes = self._pipes()
-        except OSError:
-            return
-        for pipe in pipes:
-            with suppress(OSError):
-                _write(pipe, signal)
+            for pipe in self._pipes():
+                try:
+                    _write(pipe, signal)
+                except OSError as error:
+                    _ignore(error)
+        except OSError as error:
+            _ignore(error)
 
     def _pipes(self) -> list[str]:
         stamp = folders.stamp(self._folder)
@@ -88,6 +90,11 @@ class Bells:
             pipes = [f"{self._folder}/{name}" for name in names if name != self._own]
             self._listed = settled, pipes
         return pipes
+
+
+def _ignore(error: OSError) -> None:
+    if not is_from_the_system(error):
+        raise error
 
 
 def _write(pipe: str, signal: bytes) -> None:

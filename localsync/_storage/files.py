@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from localsync._platform import folders
+from localsync._platform.faults import is_from_the_system
 from localsync._platform.ownership import may_write
 from localsync._storage.connection import denied_path, error_code, is_damage, open_sqlite
 
@@ -106,8 +107,10 @@ class Identity:
             return stamp == self._found_at or self._has_companions(stamp)
         except (FileNotFoundError, NotADirectoryError):
             return False
-        except OSError:  # no sign of a removal, and no reason to deny a commit that was made
-            return True
+        except OSError as error:
+            if not is_from_the_system(error):
+                raise
+            return True  # no sign of a removal, and no reason to deny a commit that was made
 
     def _has_companions(self, stamp: folders.Stamp) -> bool:
         settled = folders.if_settled(stamp)

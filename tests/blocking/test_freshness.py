@@ -1,8 +1,10 @@
 """Each read goes to the file: it is never stale, and nothing is loaded or kept."""
 
+import itertools
 import os
 import random
 import shutil
+import time
 import tracemalloc
 from collections import Counter
 from contextlib import suppress
@@ -88,6 +90,21 @@ def test_a_collection_takes_the_key_of_a_store_that_is_made_after_it(db, todos):
         other.collection("todos", key="code").put({"code": "a"})
     todos.put({"code": "b"})
     assert sorted(todos) == ["a", "b"]
+
+
+def test_so_does_the_default_of_its_first_update(db, todos):
+    with blocking.connect("app") as other:
+        other.collection("todos", key="code").put({"code": "a"})
+    assert todos.update("b", increment, default={"n": 0}) == {"code": "b", "n": 1}
+
+
+def test_rows_that_keep_falling_due_do_not_keep_a_call_from_ending(db, monkeypatch):
+    sessions, start = db.collection("sessions", expires="until"), int(time.time()) + 1000
+    sessions.put_many({"id": n, "until": start + n} for n in range(1000))
+    monkeypatch.setattr(time, "time", itertools.count(start).__next__)  # a second for each look
+    assert sessions.get(0) is None
+    sessions.put({"id": "new"})
+    assert len(stored_keys(db.path, "sessions")) > 950
 
 
 def test_a_read_does_not_wait_for_a_writer(db, todos, read):

@@ -135,6 +135,16 @@ def test_an_upgrade_cannot_open_or_use_its_own_database(db, todos):
     assert (len(todos), db.version) == (0, 1)
 
 
+def test_an_upgrades_edit_may_read_while_a_unique_rule_is_broken_half_way(db):
+    db.collection("seats", unique=["n"]).put_many({"id": n, "n": n} for n in range(1100))
+
+    def shift(upgrade):
+        upgrade.transform("seats", lambda row: row.update(n=row["n"] + len(upgrade.stores())))
+
+    with blocking.connect("app", version=1, on_upgrade=shift) as upgraded:
+        assert [row["n"] for row in upgraded.collection("seats").export()] == list(range(1, 1101))
+
+
 def test_a_callback_must_be_a_plain_function(folder):
     async def callback(argument):
         pass
