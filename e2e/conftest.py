@@ -1,6 +1,14 @@
 import pytest
 
+from e2e.cli.support import Cli
 from e2e.harness import Tabs
+
+
+@pytest.fixture
+async def cli():
+    runner = Cli()
+    yield runner
+    await runner.end_all()
 
 
 @pytest.fixture

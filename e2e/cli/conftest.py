@@ -2,15 +2,8 @@ import socket
 
 import pytest
 
-from e2e.cli.support import Cli, fill_big
+from e2e.cli.support import fill_big
 from tests.postgres.support import opened_site
-
-
-@pytest.fixture
-async def cli():
-    runner = Cli()
-    yield runner
-    await runner.end_all()
 
 
 @pytest.fixture

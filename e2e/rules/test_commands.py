@@ -7,16 +7,9 @@ import subprocess
 import pytest
 
 import localsync
-from e2e.cli.support import Cli, in_one_process, until_said
+from e2e.cli.support import in_one_process, until_said
 from tests.connections.support import raw, stored_keys
 from tests.rules.support import drop, emails, is_clash, user, users_of
-
-
-@pytest.fixture
-async def cli():
-    runner = Cli()
-    yield runner
-    await runner.end_all()
 
 
 @pytest.fixture

@@ -35,8 +35,6 @@ class Client:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.declarations: dict[str, Declaration] = {}
-        self.key_named: set[str] = set()
-        """The other collections take whatever key their stores have."""
         self.declaring = threading.RLock()
         """Held to change any of those, and never for I/O."""
         self._translating = Translating(link.options.paths.path)
@@ -289,7 +287,7 @@ class Client:
             return met.stored
         stored = handle.catalog.get(name)
         with self.declaring:
-            if stored is not None and name not in self.key_named:
+            if stored is not None:
                 declaration.adopt_key(stored.key)
             declaration.learn_rules(stored)
             declaration.codec.is_replicated = name in handle.replicated

@@ -156,14 +156,15 @@ class Database:
             declaration = client.declarations.get(name)
             if declaration is None:
                 known = fields if stored is None else stored.key
-                declaration = Declaration(RowCodec(name, "id" if known is None else known, schema))
+                codec = RowCodec(name, "id" if known is None else known, schema)
+                declaration = Declaration(codec, takes_any_key=True)
                 client.declarations[name] = declaration
                 self._collections[name] = Collection(client, declaration)
-            elif stored is not None and name not in client.key_named:
+            elif stored is not None:
                 declaration.adopt_key(stored.key)
             check_agrees(declaration.codec, fields, schema)
             if fields is not None:
-                client.key_named.add(name)
+                declaration.takes_any_key = False
             declaration.add_rules(rules)
             declaration.add_indexes(declared)
         check_indexes(declaration.codec, declared)

@@ -21,8 +21,10 @@ from localsync._values.rules import NO_RULES, Rules
 
 
 class Declaration:
-    def __init__(self, codec: RowCodec) -> None:
+    def __init__(self, codec: RowCodec, *, takes_any_key: bool) -> None:
         self.codec = codec
+        self.takes_any_key = takes_any_key
+        """Whether its key is to be whatever the store turns out to have."""
         self.wanted = Store(codec.key)
         """It is replaced whenever more is asked for, and never changed."""
         self._terms: list[Terms] = []
@@ -62,7 +64,7 @@ class Declaration:
 
     def adopt_key(self, key: KeyFields) -> None:
         """The store has turned out to have this one."""
-        if key != self.codec.key:
+        if self.takes_any_key and key != self.codec.key:
             self.codec.key = key
             self._want(self.wanted.rules)
 

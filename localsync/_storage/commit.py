@@ -157,4 +157,4 @@ def _write_each(
     is alone can be judged by the end of the commit."""
     tables.write(sql, store, *writes)
     if len(writes) > 1 and unique.is_put_off(sql):
-        raise ValueError("writes that share a commit must be tried apart")
+        raise ValueError("writes that share a commit must be tried apart")  # as any refusal is

@@ -15,15 +15,9 @@ class KnownStores:
         """The stores that lack a trigger, and so cannot be followed."""
         self.declarations: dict[str, Declaration] = {}
         self._on_change = on_change
-        self._key_assumed: set[str] = set()
-        """Collections that were asked for with no key before their stores existed."""
 
     def add(self, state: CollectionState, *, key_assumed: bool) -> None:
-        self.declarations[state.name] = Declaration(state.codec)
-        if key_assumed:
-            self._key_assumed.add(state.name)
-        else:
-            self._key_assumed.discard(state.name)
+        self.declarations[state.name] = Declaration(state.codec, takes_any_key=key_assumed)
 
     def rules(self, name: str) -> Rules:
         """Those that the store has, whoever named them."""
@@ -54,10 +48,10 @@ class KnownStores:
             self.catalog[name] = Store(
                 store.key, indexes, known.is_logged or store.is_logged, rules
             )
-            if name in self._key_assumed:
-                self._key_assumed.remove(name)
-                self.declarations[name].adopt_key(store.key)
         for name, declaration in self.declarations.items():
+            if name in catalog:
+                declaration.adopt_key(catalog[name].key)
+                declaration.takes_any_key = False  # memory is about to hold rows by this one
             declaration.learn_rules(self.catalog.get(name))
         self.unlogged = _unlogged(self.catalog)
         self._on_change()
