@@ -62,10 +62,11 @@ class Client:
             session, loan, is_current = self.link.session, Loan(), False
             try:
                 handle = session.lend(loan)
-                met = handle and handle.met.get(declaration)
-                if handle and met and met.wanted is declaration.wanted:
-                    is_current, record = handle.row(met, key)
-                session.take_back(loan)
+                if handle is not None:
+                    met = handle.met.get(declaration)
+                    if met is not None and met.wanted is declaration.wanted:
+                        is_current, record = handle.row(met, key)
+                session.vacate(loan)
             except BaseException as error:
                 loan.forfeit()
                 if not (isinstance(error, Exception) and is_storage_fault(error)):

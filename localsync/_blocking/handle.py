@@ -80,7 +80,8 @@ class Handle:
         # A statement with a row yet to give holds the snapshot, and costs less than BEGIN.
         version.execute("PRAGMA schema_version")
         try:
-            found = rows.execute(met.by_key, (to_column(key),)).fetchall()
+            column = key if type(key) is int else to_column(key)
+            found = rows.execute(met.by_key, (column,)).fetchall()
             field = met.stored.rules.expires
             is_due = field and expiry.has_due(self.sql, met.name, field, time.time())
         finally:

@@ -157,7 +157,7 @@ class Session:
         while self._loans.setdefault(loan.place, loan) is not loan:
             loan.place += 1
         if self.is_retired:  # again, or the watcher might have found it idle and be closing it
-            self._vacate(loan)
+            self.vacate(loan)
             return None
         return self._handles.get(loan.place) or self._open_handle(loan.place)
 
@@ -184,7 +184,7 @@ class Session:
                 self._close_handle(loan)
             elif (handle := self._handles.get(place)) and handle.is_busy:
                 handle.abort()
-        self._vacate(loan)
+        self.vacate(loan)
 
     def check_intact(self, *, database_only: bool = False) -> None:
         if not self.identity.intact(database_only=database_only):
@@ -208,7 +208,7 @@ class Session:
     def _close_handle(self, loan: Loan) -> None:
         """The first place gets another beforehand, as the last connection takes the WAL with it."""
         with self.translating, ExitStack() as stack:
-            stack.callback(self._vacate, loan)
+            stack.callback(self.vacate, loan)
             handle = self._handles.pop(loan.place, None)
             if handle is None:
                 return
@@ -220,7 +220,8 @@ class Session:
                 except (LocalSyncError, sqlite3.Error, OSError):
                     self.retire()  # and the next call says what is wrong
 
-    def _vacate(self, loan: Loan) -> None:
+    def vacate(self, loan: Loan) -> None:
+        """The last step of `take_back`, and all there is to it if no transaction was begun."""
         if self._loans.get(loan.place) is loan:
             del self._loans[loan.place]
         if self.is_retired and self._watcher.is_alive():
