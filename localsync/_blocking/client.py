@@ -15,7 +15,7 @@ from localsync._blocking.handle import Handle, Met
 from localsync._blocking.link import Link
 from localsync._blocking.session import Loan
 from localsync._blocking.transaction import TableStore, Transaction
-from localsync._errors import LocalSyncError, StorageError, UniqueError, WrongContextError
+from localsync._errors import StorageError, UniqueError, WrongContextError
 from localsync._log import log
 from localsync._names.holders import this_thread
 from localsync._operations.declaration import Declaration
@@ -81,11 +81,15 @@ class Client:
         """One snapshot; or inside a transaction, that."""
         transaction = this_thread.transactions.get(self)
         if transaction is not None and transaction.is_under_way:
-            with self._translating:
-                transaction.look()
-                for declaration in declarations:
-                    self._prepare(transaction, declaration, at_once=True)
-                yield transaction.handle
+            try:
+                with self._translating:
+                    transaction.look()
+                    for declaration in declarations:
+                        self._prepare(transaction, declaration, at_once=True)
+                    yield transaction.handle
+            except BaseException as error:
+                transaction.note_failure(error)
+                raise
             return
         now: float | None = time.time()
         while True:
@@ -157,6 +161,9 @@ class Client:
             transaction.takes_writes = True
             try:
                 return call_sync(edit, draft)
+            except BaseException:
+                transaction.edit_has_raised = True
+                raise
             finally:
                 transaction.takes_writes = False
 
@@ -172,6 +179,9 @@ class Client:
                     outer.look()
                 self._prepare(outer, declaration, at_once=True)
                 return operation(TableStore(outer, declaration.codec))
+        except BaseException as error:
+            outer.note_failure(error)
+            raise
         finally:
             outer.takes_writes = True
 
@@ -190,7 +200,8 @@ class Client:
                     if is_ready:
                         result = operation(TableStore(transaction, declaration.codec))
                     transaction.commit()
-                except LocalSyncError as error:
+                except BaseException as error:
+                    transaction.note_failure(error)
                     self._end(transaction, error)
                     raise
                 self._end(transaction, None)
@@ -217,7 +228,9 @@ class Client:
                 transaction.takes_writes = True
                 yield
                 transaction.commit()
-            except LocalSyncError as error:
+            except BaseException as error:
+                if not transaction.is_under_way:  # so it is not the block's
+                    transaction.note_failure(error)
                 self._end(transaction, error)
                 raise
             self._end(transaction, None)
@@ -252,7 +265,7 @@ class Client:
             transaction.leave_thread()
             self._reopen()
 
-    def _end(self, transaction: Transaction, error: LocalSyncError | None) -> None:
+    def _end(self, transaction: Transaction, error: BaseException | None) -> None:
         """With no `error`, it has been committed."""
         session = transaction.session
         if not session.forks.forked:
@@ -262,7 +275,7 @@ class Client:
                     session.announce_commit()
                 elif error is not None and _met_a_stale_index(error):
                     raise _rebuild_indexes(transaction.handle) from error.__cause__
-                transaction.loan.give_back()
+                session.take_back(transaction.loan, transaction.is_spoilt)
         transaction.leave_thread()
 
     def _check_may_wait(self) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from localsync._blocking.driver import Translating
 from localsync._blocking.handle import Handle
 from localsync._blocking.session import Loan, Session
-from localsync._errors import StorageError
+from localsync._errors import LocalSyncError, StorageError
 from localsync._names.holders import this_thread
 from localsync._storage import expiry, lookups, tables
 from localsync._storage.history import schema_version
@@ -40,6 +40,10 @@ class Transaction:
         """From when it has begun until its commit. Its thread's reads are then part of it."""
         self.takes_writes = False
         """While it runs a `with` block or an edit, and not one of our own steps."""
+        self.is_spoilt = False
+        """Whether one of our own steps was cut short, so that the handle must not serve again."""
+        self.edit_has_raised = False
+        self._parts = 0
         self.found: dict[str, dict[Key, Record | None]] = {}
         """Of replicated stores, the rows as they were before its first write to each."""
         self._client = client
@@ -87,18 +91,25 @@ class Transaction:
     def savepoint(self) -> Iterator[None]:
         """Undo what is written inside if it raises, since the error may be caught."""
         calls = len(self.journal.calls)
+        self._parts += 1
+        name = f"part{self._parts}"  # its own, as a signal can leave an inner one standing
         with self.translating:
-            self.sql.execute("SAVEPOINT part")
+            self.sql.execute(f"SAVEPOINT {name}")
         try:
             yield
         except BaseException:
             del self.journal.calls[calls:]
             is_ours = self.is_under_way and not self.session.forks.forked
             if is_ours and self.handle.sql.in_transaction:
-                self._undo_part()
+                self._undo_part(name)
             raise
         with self.translating:
-            self.sql.execute("RELEASE part")
+            self.sql.execute(f"RELEASE {name}")
+
+    def note_failure(self, error: BaseException) -> None:
+        """Of a call or the commit. What is neither ours nor an edit's may be a signal's."""
+        self.is_spoilt |= not (isinstance(error, LocalSyncError) or self.edit_has_raised)
+        self.edit_has_raised = False
 
     def abandon(self) -> None:
         """After any exception. If `end` has run and the handle is given back, this does nothing."""
@@ -126,11 +137,11 @@ class Transaction:
         handle.abort()
         return handle.sql.total_changes != self._changes
 
-    def _undo_part(self) -> None:
+    def _undo_part(self, name: str) -> None:
         sql = self.handle.sql
         try:
-            sql.execute("ROLLBACK TO part")
-            sql.execute("RELEASE part")
+            sql.execute(f"ROLLBACK TO {name}")
+            sql.execute(f"RELEASE {name}")
         except sqlite3.Error:
             sql.rollback()  # or half of the part could be committed
 

@@ -11,8 +11,10 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from localsync import DuplicateKeyError, F, WrongContextError, blocking
-from tests.blocking.support import elsewhere, outcome
+from localsync import DuplicateKeyError, F, StorageError, WrongContextError, blocking
+from localsync._blocking import handle
+from tests import seams
+from tests.blocking.support import Undo, elsewhere, outcome
 
 STORAGE = ("localsync._blocking", "localsync._storage", "localsync._platform", "localsync._names")
 CALLS = {
@@ -112,6 +114,39 @@ def test_a_handlers_write_is_stored_or_refused_though_the_handler_then_exits(db,
         assert stored(db, f"saved {point}") != is_refused, reached
     refusals = [each for each in outcomes if isinstance(each, WrongContextError)]
     assert bool(refusals) == (name in ("put", "refused insert"))
+
+
+def test_an_interrupt_inside_a_nested_transaction_undoes_all_of_that(db, todos):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    for point in itertools.count():
+        with suppress(StorageError), db.transaction():  # which may have had to give up as well
+            todos.put({"id": "outer"})
+            with suppress(KeyboardInterrupt), db.transaction():
+                todos.put({"id": "nested"})
+                with signal_at(point, interrupt) as reached:
+                    todos.put({"id": "interrupted"})
+        if not reached:
+            break
+        assert set(todos) <= {1, "outer"}, reached
+    assert point > 10
+
+
+def test_the_programs_own_exception_costs_no_new_connection(db, todos, monkeypatch):
+    def give_up(*_):
+        raise Undo
+
+    opened = []
+    seams.wrap(monkeypatch, handle.open_connection, lambda real, paths: opened.append(paths))
+    with pytest.raises(Undo):
+        todos.update(1, give_up)
+    with pytest.raises(Undo), db.transaction():
+        todos.put({"id": 2})
+        todos.update(1, give_up)
+    with pytest.raises(Undo), db.transaction():
+        give_up()
+    assert (opened, list(todos)) == ([], [1])
 
 
 def test_an_interrupt_inside_a_transaction_undoes_all_of_it(db, todos):
