@@ -8,6 +8,7 @@ import pytest
 
 import localsync
 from localsync import DuplicateKeyError, LockTimeoutError, StorageError
+from localsync._writes.pending import PendingWrite
 from localsync.replication import MemoryRemote
 from tests.gates import HeldHandler, answered, gated, outcome
 
@@ -116,14 +117,18 @@ async def test_each_is_a_mutation_of_its_own_if_the_store_has_just_become_replic
 
 
 async def test_they_leave_no_cycles_for_the_garbage_collector(db):
+    def alive():
+        return sum(type(each) is PendingWrite for each in gc.get_objects())
+
     todos = await db.collection("todos")
-    gc.collect()
     gc.disable()
     try:
-        for write in [todos.put(row) for row in rows(*range(500))]:
-            await write
-        del write
-        assert gc.collect() < 100
+        before = alive()
+        writes = [todos.put(row) for row in rows(*range(500))]
+        assert alive() > before + 400
+        await db.flush()
+        del writes
+        assert alive() < before + 10
     finally:
         gc.enable()
 
