@@ -36,7 +36,7 @@ class Client:
         self.link = link
         self.declarations: dict[str, Declaration] = {}
         self.declaring = threading.RLock()
-        """Held to change any of those, and never for I/O."""
+        """Held to change those, and never for I/O."""
         self._translating = Translating(link.options.paths.path)
         forks.renew_in_children(self)
 
@@ -69,7 +69,7 @@ class Client:
                 session.vacate(loan)
             except BaseException as error:
                 loan.forfeit()
-                if not (isinstance(error, Exception) and is_storage_fault(error)):
+                if not is_storage_fault(error):
                     raise  # for those, the long way waits, or says what is wrong
             if is_current:
                 return record
@@ -201,7 +201,6 @@ class Client:
                         result = operation(TableStore(transaction, declaration.codec))
                     transaction.commit()
                 except BaseException as error:
-                    transaction.note_failure(error)
                     self._end(transaction, error)
                     raise
                 self._end(transaction, None)
@@ -229,8 +228,6 @@ class Client:
                 yield
                 transaction.commit()
             except BaseException as error:
-                if not transaction.is_under_way:  # so it is not the block's
-                    transaction.note_failure(error)
                 self._end(transaction, error)
                 raise
             self._end(transaction, None)
@@ -267,6 +264,8 @@ class Client:
 
     def _end(self, transaction: Transaction, error: BaseException | None) -> None:
         """With no `error`, it has been committed."""
+        if error is not None and not transaction.takes_writes:  # or it is the block's own
+            transaction.note_failure(error)
         session = transaction.session
         if not session.forks.forked:
             with self._translating:

@@ -38,7 +38,7 @@ class Translating:
             raise storage_error(self._path, error) from error
 
 
-def is_storage_fault(error: Exception) -> bool:
+def is_storage_fault(error: BaseException) -> bool:
     if isinstance(error, LocalSyncError):
         return False
     return isinstance(error, sqlite3.Error) or is_from_the_system(error)
