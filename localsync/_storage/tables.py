@@ -95,9 +95,7 @@ def page_after(
 def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[Key, Record | None]:
     """Each key's row, or None where it has none."""
     found: dict[Key, Record | None] = dict.fromkeys(keys)
-    columns = list(map(to_column, found))
-    for start in range(0, len(columns), _CHUNK):
-        chunk = columns[start : start + _CHUNK]
+    for chunk in chunks(list(map(to_column, found))):
         found |= records(sql.execute(_select_keys(store, len(chunk)), chunk))
     return found
 
