@@ -142,7 +142,8 @@ async def test_tiny_bodies_of_gigabytes_are_refused_in_little_memory(caller, nam
 async def test_a_tiny_body_of_millions_of_lists_is_a_413(caller, wire):
     lists = with_patch(set={"a": "X"}).replace(b'"X"', b"[" + b"[]," * 4_000_000 + b"0]")
     response = await caller.send_gzipped("push", lists)
-    assert (response.status_code, "4 million" in response.text, wire.pushes) == (413, True, [])
+    assert (response.status_code, "4 million" in response.text) == (413, True)
+    assert len(wire.pushes) == 0  # not `== []`, whose failure would print every list
 
 
 async def test_large_pushes_share_the_room_of_the_largest_and_ordinary_ones_need_none():

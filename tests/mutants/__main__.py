@@ -23,6 +23,7 @@ def run_tests(bytecode, *arguments):
     """All runs share one folder of `bytecode`, as compiling takes longer than most of them."""
     command = [sys.executable, "-m", "pytest", "-p", "tests.mutants.plugin", "--tb=native"]
     command += ["-p", "no:cacheprovider"]  # or `--last-failed` would remember these failures
+    command += ["--assert=plain"]  # with $CI set, explaining a huge value can take minutes
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONPYCACHEPREFIX": bytecode}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     return subprocess.run(
