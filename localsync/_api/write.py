@@ -46,7 +46,7 @@ class Write(Generic[T_co]):
     def __init__(self, writer: Writer, write: PendingWrite | InnerWrite) -> None:
         self._writer = writer
         self._inner: InnerWrite | None = None
-        if isinstance(write, InnerWrite):
+        if not isinstance(write, PendingWrite):
             self._inner = write
             write = write.outer
         self._write = write
@@ -61,7 +61,7 @@ class Write(Generic[T_co]):
         Returns:
             True once it has succeeded or failed. Await it to learn which.
         """
-        return self._write.is_settled()
+        return self._write.phase == "settled"
 
     def __del__(self) -> None:
         write = self._write

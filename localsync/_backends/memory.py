@@ -1,6 +1,5 @@
 """A collection in memory that keeps its own writes."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
@@ -19,9 +18,8 @@ class MemoryBackend:
     _rules: MemoryRules
 
     def __init__(self, name: str) -> None:
-        self.engine = Engine(name, MovableHome(), self, self._commit_soon)
-        self._scheduled_on: asyncio.AbstractEventLoop | None = None
-        """Not a flag, as a loop may end before it has made the commit."""
+        self.engine = Engine(name, MovableHome(self._moved), self, self._commit_soon)
+        self._is_commit_due = False
 
     def add(self, state: CollectionState) -> None:
         self._rules = MemoryRules(state)
@@ -56,22 +54,22 @@ class MemoryBackend:
         self.engine.queue.abandon(error)
 
     def _commit_soon(self) -> None:
-        loop = self.engine.home.loop
-        if self._scheduled_on is not loop:
-            self._scheduled_on = loop
-            loop.call_soon(self._commit_all)
+        if not self._is_commit_due:
+            self._is_commit_due = True
+            self.engine.home.loop.call_soon(self._commit_all)
+
+    def _moved(self) -> None:
+        if self._is_commit_due:  # the last loop ended before it had made it
+            self.engine.home.loop.call_soon(self._commit_all)
 
     def _commit_all(self) -> None:
-        self._scheduled_on = None
+        self._is_commit_due = False
         queue = self.engine.queue
         with suppress(ConnectionClosedError), self.engine.publisher:
             while queue.admitted:
                 queue.dispatch(self._store, self._limit)
 
     def _store(self, batch: Batch) -> None:
-        if self._limit is not None and batch.size > self._limit:
-            self.engine.queue.take_back(batch)  # which has the riders get off
-            return
         try:
             if batch.replacement is not None:
                 self._rules.admit(batch.replacement[1], replacing=True)

@@ -53,11 +53,8 @@ class Table:
         """Each with whether it looks into the rows."""
         self._routes: dict[tuple[str, ...], _Route] = {}
         self._fed: list[Watcher] = []
-
-    @property
-    def observed(self) -> bool:
-        """Whether a live query needs this table's deltas."""
-        return bool(self._watchers or self._routes)
+        self.observed = 0
+        """How many live queries need this table's deltas."""
 
     @property
     def feeds_rows(self) -> bool:
@@ -150,6 +147,13 @@ class Table:
         if self._key_types_shown is not None:
             self._judge_key_types(changes.keys(), self._key_types_shown)
 
+    def put_quietly(self, key: Key, new: Record) -> None:
+        """`write`, for one row. Most tables have nothing to keep in step with it."""
+        if self.indexes or self._key_types_shown is not None:
+            self.write({key: new}, quiet=True)
+        else:
+            self.records[key] = new
+
     def _change(self, changes: Mapping[Key, Record | None], quiet: bool) -> None:
         records = self.records
         replaced: dict[Key, Record | None] = {}
@@ -205,16 +209,27 @@ class Table:
         self, watcher: Watcher, tests: Sequence[Points], *, only_counts: bool = False
     ) -> Callable[[], None]:
         """Tell of the rows that pass, or passed, all these tests, until the result is called."""
-        if not tests:
+        if tests:
+            forget = self._route(watcher, tests)
+        else:
             self._watchers[watcher] = not only_counts
-            return partial(self._watchers.__delitem__, watcher)
+            forget = partial(self._watchers.__delitem__, watcher)
+        self.observed += 1
+
+        def leave() -> None:
+            self.observed -= 1
+            forget()
+
+        return leave
+
+    def _route(self, watcher: Watcher, tests: Sequence[Points]) -> Callable[[], None]:
         name = tuple(test.node.signature for test in tests)
         route = self._routes.setdefault(name, _Route([test.node for test in tests]))
         wanted = set(product(*(map(identity, test.values) for test in tests)))
         for value in wanted:
             route.watchers.setdefault(value, {})[watcher] = None
 
-        def leave() -> None:
+        def forget() -> None:
             for value in wanted:
                 del route.watchers[value][watcher]
                 if not route.watchers[value]:
@@ -222,7 +237,7 @@ class Table:
             if not route.watchers:
                 del self._routes[name]
 
-        return leave
+        return forget
 
     def feed(self, delta: Delta) -> None:
         """Pass a delta on to the live queries that read this table."""

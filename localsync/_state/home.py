@@ -1,7 +1,7 @@
 """The event loop and the process that a connection belongs to."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import Context
 from typing import Any
 
@@ -34,14 +34,16 @@ class Home:
         if self._forks is not None and self._forks.forked:
             raise self._forks.refusal()
 
-    def check(self) -> None:
-        """Raise unless the caller may change things: in this process, and on this loop."""
+    def check(self) -> asyncio.AbstractEventLoop:
+        """Raise unless the caller may change things: in this process, and on the loop returned."""
         if self._forks is not None and self._forks.forked:
             raise self._forks.refusal()
-        if self._loop is None or asyncio._get_running_loop() is not self._loop:
-            self._called_from_elsewhere()
+        loop = self._loop
+        if loop is None or asyncio._get_running_loop() is not loop:
+            return self._called_from_elsewhere()
+        return loop
 
-    def _called_from_elsewhere(self) -> None:
+    def _called_from_elsewhere(self) -> asyncio.AbstractEventLoop:
         raise WrongContextError(
             "this belongs to another thread or event loop; open a connection in each loop, "
             "or hand the work over with asyncio.run_coroutine_threadsafe"
@@ -64,11 +66,14 @@ class Home:
 class MovableHome(Home):
     """For a collection in memory, which may be made before any loop runs, and may outlive one."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_move: Callable[[], None] = lambda: None) -> None:
+        """`on_move` is called on each new loop, for the work that the last one left undone."""
         super().__init__(None, None)
+        self._on_move = on_move
 
-    def _called_from_elsewhere(self) -> None:
-        if self._loop is None or self._loop.is_closed():
-            self._loop = asyncio.get_running_loop()
-        else:
-            super()._called_from_elsewhere()
+    def _called_from_elsewhere(self) -> asyncio.AbstractEventLoop:
+        if self._loop is not None and not self._loop.is_closed():
+            return super()._called_from_elsewhere()
+        self._loop = asyncio.get_running_loop()
+        self._on_move()
+        return self._loop

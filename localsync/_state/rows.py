@@ -86,8 +86,7 @@ class CollectionRows:
 
     def try_out(self, changes: Changes) -> None:
         """Let a running write's own queries see these. It is laid or discarded in this event."""
-        self.view.write(changes)
-        self._publisher.note_rows(self)
+        self._draw(changes)
 
     def _redraw(self, keys: Iterable[Key]) -> None:
         """Have these rows worked out again before the view is next used: only once, however many
@@ -98,24 +97,26 @@ class CollectionRows:
     # Pending writes
 
     def lay(self, layer: Layer) -> None:
-        if self.overlay.add(layer):
-            self._draw_on_top(layer.writes)
-        else:
+        if not self.overlay.add(layer):
             self._redraw(layer.writes)
+        elif self._audience.listeners or self.view.observed:
+            self._draw(layer.writes)
+        else:
+            self.view.write(layer.writes, quiet=True)
 
     def extend(self, layer: Layer, key: Key, old: Record | None, new: Record) -> None:
         """Add a row to the topmost layer, which writes others already."""
         layer.reads[key] = old
         layer.writes[key] = new
         self.overlay.add_row(layer, key)
-        self._draw_on_top({key: new})
-
-    def _draw_on_top(self, changes: Changes) -> None:
         if self._audience.listeners or self.view.observed:
-            self.view.write(changes)
-            self._publisher.note_rows(self)
+            self._draw({key: new})
         else:
-            self.view.write(changes, quiet=True)
+            self.view.put_quietly(key, new)
+
+    def _draw(self, changes: Changes) -> None:
+        self.view.write(changes)
+        self._publisher.note_rows(self)
 
     def lift(self, layer: Layer) -> None:
         self.overlay.remove(layer)

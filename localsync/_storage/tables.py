@@ -141,6 +141,7 @@ def _put(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
         _put(sql, store, puts[middle:])
         return
     upsert = _upsert(store, rows)
+    puts[1::2] = map(bytearray, puts[1::2])  # sqlite3 would look for an adapter for each `bytes`
     try:
         sql.execute(upsert, puts)
     except sqlite3.IntegrityError as error:

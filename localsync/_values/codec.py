@@ -171,7 +171,7 @@ def encode_ordinary(row: Any) -> bytes | None:
             if kind is str:
                 size += len(item)
             elif kind is int:
-                if not MIN_INT <= item <= MAX_INT:
+                if item.bit_length() > 63:  # quicker than comparing it with the limits
                     return None
             elif kind is dict or kind is list:
                 containers.append(item)

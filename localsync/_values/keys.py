@@ -48,13 +48,15 @@ def key_of(row: dict[str, Any], fields: KeyFields) -> Key:
     """The key that a row holds, which is fit to be stored. Raises `Fault`."""
     try:
         if isinstance(fields, str):
-            key = _part(row[fields], fields)
+            key = row[fields]
+            if type(key) is int and key.bit_length() < 64:  # the commonest, with no further call
+                return key
+            key = _part(key, fields)
         else:
             key = make_key(tuple([row[name] for name in fields]), fields)
     except KeyError as error:
         raise Fault("is the key, and the row lacks it", error.args[0]) from None
-    if type(key) is not int:
-        check_key_length(key, fields)
+    check_key_length(key, fields)
     return key
 
 

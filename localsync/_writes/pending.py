@@ -116,9 +116,6 @@ class PendingWrite(msgspec.Struct, eq=False, weakref=True):
     def __repr__(self) -> str:
         return f"<write {self.serial}, {self.phase}>"
 
-    def is_settled(self) -> bool:
-        return self.phase == "settled"
-
     def move(self, move: Move) -> None:
         self.phase = TRANSITIONS[self.phase][move]
 
@@ -164,16 +161,17 @@ class PendingWrite(msgspec.Struct, eq=False, weakref=True):
             self.inquiry.release()
 
     def progress(self, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
-        """A future for the next time that it is decided or settled."""
+        """A future for the next time that it is decided or settled, or gets off its lead."""
         waiter: asyncio.Future[None] = asyncio.Future(loop=loop)
-        self._waiters.append(waiter)
+        (self.lead or self)._waiters.append(waiter)
         return waiter
 
     def wake(self) -> None:
-        for waiter in self._waiters:
+        waiters = (self.lead or self)._waiters
+        for waiter in waiters:
             if not waiter.done():
                 waiter.set_result(None)
-        self._waiters.clear()
+        waiters.clear()
 
     async def until_decided(self) -> None:
         while self.phase not in DECIDED:

@@ -104,14 +104,10 @@ class WriteQueue:
         if not self.admitted or self.lines.waiting:
             return None
         lead = self.admitted[-1]
-        if lead.phase != "admitted":
-            return None
         rider = riders.ride(lead, state, put, self._next_number())
         if rider is not None:
             self.unsettled[rider] = None
             self._leads.add(lead)
-            assert self._commit_soon is not None
-            self._commit_soon()  # the lead's event loop may have ended
         return rider
 
     def ahead_of(self, write: PendingWrite) -> PendingWrite | None:
@@ -183,6 +179,8 @@ class WriteQueue:
 
         The batch ends early rather than rerun another after the deadline, a `time.monotonic()`.
         """
+        if limit is not None:  # which counts each write, so none may be hidden in another
+            self._have_riders_get_off()
         batch = Batch()
         rebase = None
         for write in next_to_share_a_commit(itertools.islice(self.admitted, limit)):
@@ -292,11 +290,15 @@ class WriteQueue:
             self._settle_riders(write)
 
     def _settle_riders(self, lead: PendingWrite) -> None:
+        """They have no handlers, and their callers were woken with the lead's."""
         self._leads.discard(lead)
         for rider in lead.riders or ():
-            rider.error = lead.error
+            rider.move("settle")
+            del self.unsettled[rider]
             rider.lead = None
-            self._settle(rider)
+            if lead.error is not None:
+                rider.error = lead.error
+                self.failures.add(rider)
         riders.let_go(lead)
 
     # The end

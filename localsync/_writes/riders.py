@@ -34,7 +34,12 @@ def may_lead(write: PendingWrite) -> bool:
 def ride(lead: PendingWrite, state: CollectionState, put: Put, serial: int) -> PendingWrite | None:
     """Predict a write and show it, if it can ride. The lead must be the topmost write."""
     riders, prediction = lead.riders, lead.prediction
-    if riders is None or lead.owner is not state or len(riders) >= _MOST:
+    if (
+        riders is None
+        or len(riders) >= _MOST
+        or lead.phase != "admitted"
+        or lead.owner is not state
+    ):
         return None
     touch, rows, key = prediction.touches[state], state.rows, put.key
     old = rows.beneath(touch.order, key)
@@ -59,6 +64,7 @@ def get_off(lead: PendingWrite) -> list[PendingWrite]:
         return []
     [(state, shared)] = lead.prediction.touches.items()
     lead.prediction.lift()
+    lead.wake()  # so that those who wait for a rider wait for that one alone
     writes = [lead, *riders]
     parts = shared.split([write.order for write in writes])
     for write, part in zip(writes, parts, strict=True):

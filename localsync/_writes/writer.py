@@ -174,12 +174,12 @@ class Writer:
         """
         write.awaits += 1
         try:
-            if not write.is_settled():
+            if write.phase != "settled" and handling.get() is None:  # so it is in no circle
+                loop = self._home.check()
+                yield from write.progress(loop)
+            if write.phase != "settled":
                 self._home.check()
-                if handling.get() is None:  # which is usual, and nothing else need be looked at
-                    yield from write.progress(self._home.loop)
-                if not write.is_settled():
-                    yield from self._until_settled([write]).__await__()
+                yield from self._until_settled([write]).__await__()
             for state, touch in write.prediction.touches.items():
                 if len(touch.writes) > AT_ONCE or write.replacement or state.audience.lagging:
                     yield from self._until_shown(write).__await__()
@@ -221,7 +221,7 @@ class Writer:
         wait = Wait(writes, self._queue.lines)
         with nullcontext() if mine is None else handler_waiting(mine, wait):
             for write in writes:
-                while not write.is_settled():
+                while write.phase != "settled":
                     await write.progress(self._home.loop)
 
 
