@@ -8,7 +8,7 @@ from psycopg.sql import SQL, Composable, Literal
 
 from localsync._postgres.failures import LOCK_PATIENCE
 from localsync._postgres.statements import checked_text, listed
-from localsync._replication.remote import Review
+from localsync._replication.remote import Review, checked_review
 
 LONGEST_SCOPE = 255
 """In characters. The log keeps a few more, and no more, so that any value fits its index."""
@@ -54,15 +54,13 @@ def scoped_access(scopes: object, settings: object, review: Review | None) -> Ac
     """Check the arguments of `scoped`."""
     if not isinstance(scopes, Mapping):
         raise TypeError(f"scopes must be a mapping such as {{'shop': 7}}, not {scopes!r}")
-    if review is not None and not callable(review):
-        raise TypeError(f"review must be an async function or None, not {review!r}")
     return Access(
         scopes={
             checked_text(name, "a scope's name"): _scope_values(name, values)
             for name, values in scopes.items()
         },
         settings=_checked_settings({} if settings is None else settings),
-        review=review,
+        review=checked_review(review),
     )
 
 

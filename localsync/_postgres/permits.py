@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from localsync._postgres.columns import Column
-from localsync._postgres.refusals import Refused, refuse, spelled
+from localsync._postgres.refusals import Refused
 from localsync._postgres.stores import Store
 from localsync._postgres.values import is_null
+from localsync._replication.refusals import refuse, spelled
 from localsync._values.mutations import Patch, Refusal
 
 

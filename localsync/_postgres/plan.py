@@ -14,10 +14,11 @@ from typing import Any, TypeAlias
 from localsync._errors import RemoteBlockedError
 from localsync._postgres.columns import NUMBERS, Column
 from localsync._postgres.permits import Limits, is_left_to_the_server, permit
-from localsync._postgres.refusals import Refused, outside, refuse
+from localsync._postgres.refusals import Refused, outside
 from localsync._postgres.steps import Action, Shape, Step
 from localsync._postgres.stores import Store, Stores
 from localsync._postgres.values import Misfit, is_null, key_to_text, to_text
+from localsync._replication.refusals import cannot_add, refuse
 from localsync._values.limits import brief
 from localsync._values.mutations import Patch, Refusal, increased
 from localsync._values.spelling import spell
@@ -157,8 +158,7 @@ class _Row:
     def _sum(self, name: str, value: Any, difference: Any) -> Any:
         total = increased(value, difference)
         if total is None:
-            problem = f"field {name!r} is no number to add to, or the sum is too large"
-            raise Refused(refuse(self.patch, "invalid", problem, [name]))
+            raise Refused(cannot_add(self.patch, name))
         return total
 
     def _check_key_fields(self) -> None:

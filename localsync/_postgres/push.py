@@ -28,12 +28,13 @@ from localsync._postgres.effort import LARGE, in_a_thread_if_large, weigh
 from localsync._postgres.failures import ROLLED_BACK
 from localsync._postgres.plan import permit_all, plan
 from localsync._postgres.pool import Connection, Pool, fetch
-from localsync._postgres.refusals import WITHDRAWN, Refused, read_refusal
+from localsync._postgres.refusals import Refused, read_refusal
 from localsync._postgres.statements import statement
 from localsync._postgres.stores import Stores, read_stores
 from localsync._postgres.verdicts import Verdict, judge
 from localsync._postgres.writers import writer_id
-from localsync._replication.remote import Review
+from localsync._replication.refusals import WITHDRAWN
+from localsync._replication.remote import Review, verdict_of
 from localsync._values.mutations import Mutation, Refusal
 
 _MARKS = statement("push/marks")
@@ -203,13 +204,8 @@ async def _plan_into(batch: list[Planned], stores: Stores, mutations: Sequence[M
 async def _ask(review: Review, mutation: Mutation, timeout: float) -> Mutation | Refusal:
     try:
         async with asyncio.timeout(timeout) as deadline:
-            verdict = await review(mutation)
+            return await verdict_of(review, mutation)
     except TimeoutError:
         if deadline.expired():
             raise TimeoutError(f"review did not return within {timeout:g} seconds") from None
         raise
-    if verdict is None:
-        return mutation
-    if not isinstance(verdict, Mutation | Refusal):
-        raise TypeError(f"review must return None, a Refusal or a Mutation, not {verdict!r}")
-    return verdict

@@ -1,13 +1,10 @@
-"""Making a refusal, and the form in which the server keeps one."""
+"""The refusals that only PostgreSQL gives, and the form in which it keeps any."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 
+from localsync._replication.refusals import refuse
 from localsync._values.codec import Fault, decode, encode
-from localsync._values.limits import brief
 from localsync._values.mutations import Patch, Refusal
-
-WITHDRAWN = Refusal(code="withdrawn", message="the write was withdrawn before the server had it")
 
 
 class Refused(Exception):
@@ -17,21 +14,10 @@ class Refused(Exception):
         self.refusal = refusal
 
 
-def refuse(patch: Patch, code: str, problem: str, fields: Sequence[str] = ()) -> Refusal:
-    message = f"store {patch.store!r}, key {brief(patch.key)}: {problem}"
-    return Refusal(
-        code=code, message=message, store=patch.store, key=patch.key, fields=tuple(fields)
-    )
-
-
 def outside(patch: Patch, scope_column: str) -> Refusal:
     return refuse(
         patch, "forbidden", "the row would be outside this remote's scope", [scope_column]
     )
-
-
-def spelled(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names))
 
 
 def write_refusal(refusal: Refusal) -> str:

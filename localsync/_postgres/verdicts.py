@@ -12,8 +12,9 @@ import psycopg
 
 from localsync._postgres import failures
 from localsync._postgres.batch import Stop
-from localsync._postgres.refusals import outside, refuse, spelled
+from localsync._postgres.refusals import outside
 from localsync._postgres.steps import Step
+from localsync._replication.refusals import conflict, exists, refuse
 from localsync._values.mutations import Refusal
 
 _INVALID = (
@@ -32,7 +33,6 @@ _SEARCH_PARSERS = ("tsquery.c", "tsvector_parser.c")  # whose errors have the co
 _LONGEST_MESSAGE = 2000  # the server quotes a bad value whole, and a refusal is kept for good
 
 _PROBLEMS = {
-    "exists": ("exists", "the server already has a row with this key"),
     "gone": ("gone", "the server has no row with this key, or it is out of sight"),
     "withheld": ("forbidden", "a policy of the server forbids changing this row"),
     "hidden": ("forbidden", "the key belongs to a row that is out of sight"),
@@ -72,8 +72,9 @@ def _of_our_own(step: Step, verdict: str, differs: Sequence[bool]) -> Verdict:
     if verdict == "conflict":
         has_changed = dict(zip(step.shape.fields, differs, strict=True))
         names = [name for name in step.patch.expect if has_changed.get(name)]
-        problem = f"someone else has changed {spelled(names)}"
-        return Verdict(refuse(step.patch, "conflict", problem, names))
+        return Verdict(conflict(step.patch, names))
+    if verdict == "exists":
+        return Verdict(exists(step.patch))
     refusal = refuse(step.patch, *_PROBLEMS[verdict])
     return Verdict(refusal, may_be_a_race=verdict in ("withheld", "hidden"))
 

@@ -10,7 +10,8 @@ from typing import Any
 from localsync._errors import RemoteBlockedError
 from localsync._replication.memory_rules import effects_of
 from localsync._replication.memory_tables import Tables
-from localsync._replication.remote import Page, Pull, Review
+from localsync._replication.refusals import WITHDRAWN
+from localsync._replication.remote import Page, Pull, Review, checked_review, verdict_of
 from localsync._values.codec import decode
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.mutations import Mutation, Refusal
@@ -19,8 +20,6 @@ from localsync._values.records import RowCodec
 PAGE_CHANGES = 1000
 PAGE_BYTES = 2**20
 LONGEST_WAIT = 60.0
-
-_WITHDRAWN = Refusal(code="withdrawn", message="the write was withdrawn before the server had it")
 
 
 class MemoryRemote:
@@ -51,9 +50,7 @@ class MemoryRemote:
     """
 
     def __init__(self, *, review: Review | None = None) -> None:
-        if review is not None and not callable(review):
-            raise TypeError(f"review must be an async function or None, not {review!r}")
-        self._review = review
+        self._review = checked_review(review)
         self._tables = Tables()
         self._keys: dict[str, KeyFields] = {}
         """The key fields of the stores that `put` was used on. A patch does not tell them."""
@@ -137,7 +134,7 @@ class MemoryRemote:
         for mutation in mutations:
             if self._is_decided(mutation):
                 continue
-            verdict = await self._reviewed(mutation)
+            verdict = await verdict_of(self._review, mutation) if mutation.patches else WITHDRAWN
             if not self._is_decided(mutation):  # by another push, while the review ran
                 self._decide(mutation, verdict)
         return [self._refusals.get(mutation.id) for mutation in mutations]
@@ -232,19 +229,6 @@ class MemoryRemote:
     def _is_decided(self, mutation: Mutation) -> bool:
         mark = self._marks.get(mutation.writer)
         return mark is not None and mutation.number <= mark
-
-    async def _reviewed(self, mutation: Mutation) -> Mutation | Refusal:
-        """The mutation whose patches are to be tried, or why none is."""
-        if not mutation.patches:
-            return _WITHDRAWN
-        verdict = None if self._review is None else await self._review(mutation)
-        if verdict is None:
-            return mutation
-        if not isinstance(verdict, Mutation | Refusal):
-            raise TypeError(
-                f"review must return None, a Refusal or a Mutation, not {type(verdict).__name__}"
-            )
-        return verdict
 
     def _decide(self, mutation: Mutation, verdict: Mutation | Refusal) -> None:
         """The effects, the refusal and the mark change together, since nothing here awaits."""

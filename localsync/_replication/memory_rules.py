@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from localsync._replication.memory_tables import Tables
+from localsync._replication.refusals import cannot_add, conflict, exists, refuse
 from localsync._values.codec import Fault, encode
 from localsync._values.equality import deep_equals
 from localsync._values.keys import Key
-from localsync._values.limits import brief
 from localsync._values.missing import MISSING
 from localsync._values.mutations import Patch, Refusal, apply_patch, increased
 
@@ -36,23 +36,20 @@ def effects_of(patches: Sequence[Patch], tables: Tables) -> Effects | Refusal:
             effects[place] = None if row is None else encode(row)
         except Fault as fault:
             fields = [] if fault.field is None else [fault.field]
-            return _refusal(patch, "invalid", str(fault), fields)
+            return refuse(patch, "invalid", str(fault), fields)
     return effects
 
 
 def _failed_check(patch: Patch, row: Mapping[str, Any] | None) -> Refusal | None:
     """Why the row is not as a checked write found it."""
     if patch.kind == "insert":
-        return None if row is None else _exists(patch)
+        return None if row is None else exists(patch)
     if row is None:
         return _gone(patch)
     changed = [
         name for name, old in patch.expect.items() if not deep_equals(row.get(name, MISSING), old)
     ]
-    if changed:
-        problem = f"someone else has changed {', '.join(map(repr, changed))}"
-        return _refusal(patch, "conflict", problem, changed)
-    return None
+    return conflict(patch, changed) if changed else None
 
 
 def _obstacle(patch: Patch, row: Mapping[str, Any] | None) -> Refusal | None:
@@ -60,25 +57,13 @@ def _obstacle(patch: Patch, row: Mapping[str, Any] | None) -> Refusal | None:
     if row is None and patch.kind == "update":
         return _gone(patch)
     if row is not None and patch.kind == "insert":
-        return _exists(patch)
+        return exists(patch)
     for name, difference in patch.add.items():
         old = patch.set.get(name, (row or {}).get(name))
         if increased(old, difference) is None:
-            problem = f"field {brief(name)} is no number to add to, or the sum is too large"
-            return _refusal(patch, "invalid", problem, [name])
+            return cannot_add(patch, name)
     return None
 
 
-def _exists(patch: Patch) -> Refusal:
-    return _refusal(patch, "exists", "the server already has a row with this key")
-
-
 def _gone(patch: Patch) -> Refusal:
-    return _refusal(patch, "gone", "the server has no row with this key")
-
-
-def _refusal(patch: Patch, code: str, problem: str, fields: Sequence[str] = ()) -> Refusal:
-    message = f"store {patch.store!r}, key {brief(patch.key)}: {problem}"
-    return Refusal(
-        code=code, message=message, store=patch.store, key=patch.key, fields=tuple(fields)
-    )
+    return refuse(patch, "gone", "the server has no row with this key")

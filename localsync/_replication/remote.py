@@ -89,6 +89,24 @@ class TurnedAway(RemoteBlockedError):
     gateway does not pass it on."""
 
 
+def checked_review(review: Review | None) -> Review | None:
+    if review is not None and not callable(review):
+        raise TypeError(f"review must be an async function or None, not {review!r}")
+    return review
+
+
+async def verdict_of(review: Review | None, mutation: Mutation) -> Mutation | Refusal:
+    """The mutation whose patches are to be tried, or why none is."""
+    verdict = None if review is None else await review(mutation)
+    if verdict is None:
+        return mutation
+    if not isinstance(verdict, Mutation | Refusal):
+        raise TypeError(
+            f"review must return None, a Refusal or a Mutation, not {type(verdict).__name__}"
+        )
+    return verdict
+
+
 def checked_seconds(value: object, name: str) -> float:
     if not isinstance(value, int | float) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number of seconds, not {value!r}")
