@@ -11,7 +11,7 @@ from localsync._blocking.handle import Handle
 from localsync._blocking.session import Loan, Session
 from localsync._errors import LocalSyncError, StorageError
 from localsync._names.holders import this_thread
-from localsync._storage import expiry, lookups, tables
+from localsync._storage import expiry, lookups, savepoints, tables
 from localsync._storage.history import schema_version
 from localsync._storage.replicated import summary
 from localsync._storage.replicated.outbox import Outbox
@@ -92,19 +92,19 @@ class Transaction:
         """Undo what is written inside if it raises, since the error may be caught."""
         calls = len(self.journal.calls)
         self._parts += 1
-        name = f"part{self._parts}"  # its own, as a signal can leave an inner one standing
+        name = f"part{self._parts}"
         with self.translating:
-            self.sql.execute(f"SAVEPOINT {name}")
+            savepoints.begin(self.sql, name)
         try:
             yield
         except BaseException:
             del self.journal.calls[calls:]
             is_ours = self.is_under_way and not self.session.forks.forked
             if is_ours and self.handle.sql.in_transaction:
-                self._undo_part(name)
+                savepoints.undo(self.handle.sql, name)
             raise
         with self.translating:
-            self.sql.execute(f"RELEASE {name}")
+            savepoints.keep(self.sql, name)
 
     def note_failure(self, error: BaseException) -> None:
         """Of a call or the commit. What is neither ours nor an edit's may be a signal's."""
@@ -136,14 +136,6 @@ class Transaction:
             handle.schema = None
         handle.abort()
         return handle.sql.total_changes != self._changes
-
-    def _undo_part(self, name: str) -> None:
-        sql = self.handle.sql
-        try:
-            sql.execute(f"ROLLBACK TO {name}")
-            sql.execute(f"RELEASE {name}")
-        except sqlite3.Error:
-            sql.rollback()  # or half of the part could be committed
 
     def _queue(self, sql: sqlite3.Connection) -> None:
         author = self.handle.upkeep.author

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from localsync._errors import StorageError
 from localsync._names.steps import Steps, blocking
-from localsync._storage import layout, repair, rulebook, tables, unique
+from localsync._storage import layout, repair, rulebook, savepoints, tables, unique
 from localsync._storage.replicated import membership, summary
 from localsync._values.drafts import Edit
 from localsync._values.editing import apply_edit
@@ -25,7 +25,7 @@ _CHUNK = 1000  # rows in memory at once, so that a store of any size can be migr
 class Migration:
     """Each procedure is whole or not at all, since `on_upgrade` may catch a failure and go on.
 
-    They share one savepoint, so the client must run them one at a time.
+    They share one transaction, so the client must run them one at a time.
     """
 
     def __init__(self, sql: sqlite3.Connection, *, old_version: int, new_version: int) -> None:
@@ -145,19 +145,20 @@ class Migration:
 
     def _whole(self, steps: Steps[T]) -> Steps[T]:
         self._depth += 1
+        part = f"step{self._depth}"
         try:
             # Inside the `try`, since a cancellation arrives after the savepoint is made.
-            yield from self._run(_begin_step)
+            yield from self._run(savepoints.begin, part)
             result = yield from steps
             if self._depth == 1:
                 yield from self._run(unique.judge)
         except BaseException:
             with suppress(RuntimeError, StorageError):  # then the whole upgrade is undone
-                yield from self._run(_undo_step)
+                yield from self._run(savepoints.undo, part)
             raise
         finally:
             self._depth -= 1
-        yield from self._run(_keep_step)
+        yield from self._run(savepoints.keep, part)
         return result
 
     def _run(self, function: Callable[..., T], *args: Any) -> Steps[T]:
@@ -196,20 +197,3 @@ def _in_transaction(sql: sqlite3.Connection, function: Callable[..., T], *args: 
     if not sql.in_transaction:
         raise StorageError("an earlier fault undid this upgrade; the old version is whole")
     return function(sql, *args)
-
-
-def _begin_step(sql: sqlite3.Connection) -> None:
-    sql.execute("SAVEPOINT step")
-
-
-def _keep_step(sql: sqlite3.Connection) -> None:
-    sql.execute("RELEASE step")
-
-
-def _undo_step(sql: sqlite3.Connection) -> None:
-    try:
-        sql.execute("ROLLBACK TO step")
-        sql.execute("RELEASE step")
-    except sqlite3.Error:
-        sql.rollback()  # or half of the step could be committed
-        raise
