@@ -16,7 +16,8 @@ from localsync._names.paths import resolve_file
 from localsync._operations import rows as operations
 from localsync._operations.declaration import check_agrees, check_option, check_rules
 from localsync._query.doubts import check_indexes, check_rule_fields
-from localsync._query.expressions import Expr, index_terms
+from localsync._query.expressions import Expr
+from localsync._query.index_terms import index_terms
 from localsync._state.backend import Needs
 from localsync._state.collection import until_queries_are_current
 from localsync._storage.layout import check_key, check_store_name

@@ -8,7 +8,8 @@ from localsync._api.collection import Collection
 from localsync._backends.memory import MemoryBackend
 from localsync._backends.source import Feed, SourceBackend
 from localsync._query.doubts import check_indexes, check_rule_fields
-from localsync._query.expressions import Expr, index_terms
+from localsync._query.expressions import Expr
+from localsync._query.index_terms import index_terms
 from localsync._values.keys import Key, KeyFields, key_fields
 from localsync._values.records import Record, RowCodec
 from localsync._values.rules import UniqueArgument, named_rules

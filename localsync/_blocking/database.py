@@ -16,7 +16,8 @@ from localsync._names.info import DatabaseInfo, describe
 from localsync._names.paths import resolve_file
 from localsync._operations.declaration import Declaration, check_agrees, check_rules
 from localsync._query.doubts import check_indexes, check_rule_fields
-from localsync._query.expressions import Expr, index_terms
+from localsync._query.expressions import Expr
+from localsync._query.index_terms import index_terms
 from localsync._storage.connection import open_sqlite
 from localsync._storage.layout import check_key, check_store_name
 from localsync._values.journal import encode_meta

@@ -448,25 +448,6 @@ def node_of(expr: object, step: str, *, aggregate: bool = False) -> Node:
     return expr.__node__
 
 
-def index_terms(indexes: Iterable[object]) -> list[tuple[Node, ...]]:
-    """Check an `indexes=` argument, in which a tuple is one compound index."""
-    if isinstance(indexes, str):
-        indexes = [indexes]  # so that the error quotes the name, and not its first letter
-    return [_terms_of(index) for index in indexes]
-
-
-def _terms_of(index: object) -> tuple[Node, ...]:
-    terms = index if isinstance(index, tuple) else (index,)
-    if not terms:
-        raise ValueError("a compound index needs its terms, as in indexes=[(F.state, F.priority)]")
-    for term in terms:
-        if isinstance(term, Term):
-            raise TypeError(f"an index serves either direction, so give it just {term.node.text}")
-        if isinstance(term, list):
-            raise TypeError("a compound index is a tuple, as in indexes=[(F.state, F.priority)]")
-    return tuple(node_of(term, "indexes=") for term in terms)
-
-
 @lru_cache(maxsize=1024)
 def _field_of(path: Node, name: str) -> Node:
     """A program names the same few fields again and again, so each is compiled only once."""
