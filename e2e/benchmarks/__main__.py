@@ -8,7 +8,6 @@ import platform
 import re
 import sqlite3
 import sys
-from itertools import chain
 from pathlib import Path
 
 from e2e.benchmarks import (
@@ -60,8 +59,16 @@ REPLICATION = {
 }
 SCALE = {scale.idle_machines: 1, scale.busy_machines: 1}
 WITH_A_SERVER = REPLICATION | SCALE
-# Each group has a table of its own in the manual, in this order, after that of all the rest.
-GROUPS = {"blocking": BLOCKING, "screens": SCREENS, "replication": REPLICATION, "scale": SCALE}
+# The typed writes have no peer, and mean something only with --against.
+CORE = [each for each in OWN_SIDES if each not in (stalls.stalls, typed_writes.typed)]
+# Each group has a table of its own in the manual, in this order.
+GROUPS = {
+    "core": CORE,
+    "blocking": BLOCKING,
+    "screens": SCREENS,
+    "replication": REPLICATION,
+    "scale": SCALE,
+}
 WORKLOADS = {workload.__name__: workload for workload in [*OWN_SIDES, *NEWER, *WITH_A_SERVER]}
 
 
@@ -79,7 +86,7 @@ def main():
         f"or {ROUNDS_AGAINST_COMMIT} with --against",
     )
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--publish", action="store_true", help="rewrite the table and chart in docs")
+    mode.add_argument("--publish", action="store_true", help="rewrite each group's table in docs")
     mode.add_argument(
         "--against",
         metavar="COMMIT",
@@ -89,13 +96,18 @@ def main():
     names = expanded(options.workloads)
     if unknown := set(names) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()!r}")
-    if options.publish and options.workloads:
-        parser.error("--publish needs every workload")
+    if options.publish and not GROUPS.keys() >= set(options.workloads):
+        parser.error("--publish needs whole groups")
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     if options.against is None:
-        beside_peers(names or list(WORKLOADS), options.rounds, options.publish)
+        print(VERSIONS)
+        for asked in options.workloads or GROUPS:
+            comparisons = beside_peers(expanded([asked]), options.rounds)
+            print(f"\n{report.table(comparisons)}", flush=True)
+            if options.publish:
+                publish(asked, comparisons)
         return
     if any(WORKLOADS[name] in WITH_A_SERVER for name in names):
         parser.error("--against does not run the workloads of replication and scale")
@@ -113,23 +125,27 @@ def expanded(names):
     return [each for name in names for each in members.get(name, [name])]
 
 
-def beside_peers(names, rounds, publish):
-    local, grouped = {}, {group: {} for group in GROUPS}
+def beside_peers(names, rounds):
+    """For each row of the table, its figure in each round."""
+    comparisons = {}
     for name in names:
         print(f"measuring {name}", file=sys.stderr)
         workload = WORKLOADS[name]
-        comparisons = next((grouped[each] for each in GROUPS if workload in GROUPS[each]), local)
         for _ in range(rounds or WITH_A_SERVER.get(workload, ROUNDS_BESIDE_PEERS)):
             for figure in workload():
                 comparisons.setdefault((figure.workload, figure.peer), []).append(figure)
-    parts = [each.values() for each in (local, *grouped.values())]
-    print(f"{VERSIONS}\n\n{report.table(chain(*parts))}")
-    if publish:
-        page = DOCS / "performance.md"
-        tables = map(report.table, parts)
-        old_table = r"(?m)^\| Workload \| localsync \|.*(\n\|.*)*"
-        page.write_text(re.sub(old_table, lambda _: next(tables), page.read_text()))
-        (DOCS / "performance.svg").write_text(report.chart(local.values()))
+    return list(comparisons.values())
+
+
+def publish(group, comparisons):
+    """As soon as it is measured, so that a failure in a later group does not lose it."""
+    page = DOCS / "performance.md"
+    text = page.read_text()
+    tables = re.finditer(r"(?m)^\| Workload \| localsync \|.*(\n\|.*)*", text)
+    old = dict(zip(GROUPS, tables, strict=True))[group]
+    page.write_text(text[: old.start()] + report.table(comparisons) + text[old.end() :])
+    if group == "core":
+        (DOCS / "performance.svg").write_text(report.chart(comparisons))
 
 
 def against_commit(commit, names, rounds):
