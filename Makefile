@@ -20,7 +20,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 stress: $(VENV)/.test postgres
 	$(BIN)/pytest -q -n 3 --dist worksteal -rP --stress --timeout 3600 \
 		tests/schedules e2e/chaos e2e/closure e2e/faults tests/replication/histories e2e/replication \
-		e2e/fleet tests/query/test_generated.py
+		e2e/fleet tests/query/test_generated.py tests/blocking/test_generated.py
 
 mutants: $(VENV)/.test postgres
 	$(BIN)/python -m tests.mutants $(ARGS)

@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 
 import localsync
 from e2e.cli.support import finish, in_one_process, until_said
+from localsync import F, blocking
 from localsync.http import gateway
 from localsync.postgres import Table
 from localsync.replication import MemoryRemote
@@ -47,6 +48,31 @@ async def test_once_makes_the_stores_with_their_tables_keys_and_syncs_both_ways(
     assert outcome.status == 0
     assert "'conflict'" in outcome.err and "holds 1 rejected write;" in outcome.err
     assert (await shop.sql.rows())[1]["stock"] == 24
+
+
+async def test_it_runs_beside_a_blocking_program(cli, shop):
+    command = ("replicate", "till", "-", "items", "--scope", "shop=7")
+    await cli.ok(*command, "--once", "--merge", "items.stock=add")
+    await shop.sql(
+        """CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN NEW.name := 'tea: ' || NEW.stock; RETURN NEW; END $$;
+        CREATE TRIGGER stamp BEFORE UPDATE ON items FOR EACH ROW EXECUTE FUNCTION stamp();
+        UPDATE items SET stock = stock + 10 WHERE id = 1"""
+    )
+
+    def sell_and_wait_for_the_servers_stamp():
+        with blocking.connect("till", create=False) as db:
+            items = db.collection("items")
+            items.update(1, lambda row: row.update(stock=row["stock"] - 1))
+            return items.where(F.name == "tea: 14").wait(timeout=60)
+
+    process = await cli.start(*command)
+    try:
+        [row] = await asyncio.to_thread(sell_and_wait_for_the_servers_stamp)
+    finally:
+        process.terminate()
+        outcome = await finish(process)
+    assert (outcome.status, row["stock"], (await shop.sql.rows())[1]["stock"]) == (0, 14, 14)
 
 
 async def test_what_the_server_does_not_accept_makes_nothing(

@@ -133,21 +133,22 @@ async def test_they_leave_no_cycles_for_the_garbage_collector(db):
         gc.enable()
 
 
-def test_one_is_stored_though_the_loop_of_the_one_before_it_has_ended():
-    todos, loop = localsync.memory_collection("todos"), asyncio.new_event_loop()
+@pytest.mark.parametrize("awaited", [1, 2, 3])
+def test_those_that_an_ended_loop_left_are_stored_on_the_next(awaited):
+    todos, loop, left = localsync.memory_collection("todos"), asyncio.new_event_loop(), {}
 
     def write_and_stop():
-        todos.put({"id": 1})
+        left.update({key: todos.put({"id": key}) for key in (1, 2)})
         loop.stop()
 
-    async def write_again():
-        return await answered(outcome(todos.put({"id": 2})))
+    async def go_on():
+        return await answered(outcome(left.get(awaited) or todos.put({"id": awaited})))
 
     loop.call_soon(write_and_stop)
     loop.run_forever()
     loop.close()
-    assert asyncio.run(write_again()) == {"id": 2}
-    assert not todos.is_pending(1)
+    assert asyncio.run(go_on()) == {"id": awaited}
+    assert not any(map(todos.is_pending, (1, 2, 3)))
 
 
 async def test_a_scan_above_them_does_not_run_again_for_a_refusal_elsewhere(behind):
