@@ -37,7 +37,7 @@ def key_to_write(codec: RowCodec, given: object, stored: Container[Key]) -> Key:
     return key
 
 
-class Put(msgspec.Struct, gc=False):
+class Put(msgspec.Struct):
     """An insert or a put. It is the commonest write, and needs no closure."""
 
     codec: RowCodec

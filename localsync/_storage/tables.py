@@ -134,14 +134,15 @@ def _put_all(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
 
 def _put(sql: sqlite3.Connection, store: str, puts: list[Any]) -> None:
     rows = len(puts) // 2
-    if rows > 1 and sum(map(len, puts[1::2])) > PAGE_BYTES:
+    texts = puts[1::2]
+    if rows > 1 and sum(map(len, texts)) > PAGE_BYTES:
         # SQLite copies all that a statement is given, so large rows go a few at a time.
         middle = rows // 2 * 2
         _put(sql, store, puts[:middle])
         _put(sql, store, puts[middle:])
         return
     upsert = _upsert(store, rows)
-    puts[1::2] = map(bytearray, puts[1::2])  # sqlite3 would look for an adapter for each `bytes`
+    puts[1::2] = map(bytearray, texts)  # sqlite3 would look for an adapter for each `bytes`
     try:
         sql.execute(upsert, puts)
     except sqlite3.IntegrityError as error:

@@ -161,17 +161,18 @@ class PendingWrite(msgspec.Struct, eq=False, weakref=True):
             self.inquiry.release()
 
     def progress(self, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
-        """A future for the next time that it is decided or settled, or gets off its lead."""
+        """A future for the next time that it is decided or settled."""
         waiter: asyncio.Future[None] = asyncio.Future(loop=loop)
-        (self.lead or self)._waiters.append(waiter)
+        self._waiters.append(waiter)
         return waiter
 
     def wake(self) -> None:
-        waiters = (self.lead or self)._waiters
-        for waiter in waiters:
-            if not waiter.done():
+        for waiter in self._waiters:
+            try:  # noqa: SIM105, as `suppress` would add three calls to each write
                 waiter.set_result(None)
-        waiters.clear()
+            except (asyncio.InvalidStateError, RuntimeError):
+                pass  # its await was cancelled, or was on a loop that has been closed
+        self._waiters.clear()
 
     async def until_decided(self) -> None:
         while self.phase not in DECIDED:

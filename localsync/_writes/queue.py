@@ -290,12 +290,13 @@ class WriteQueue:
             self._settle_riders(write)
 
     def _settle_riders(self, lead: PendingWrite) -> None:
-        """They have no handlers, and their callers were woken with the lead's."""
+        """As `_settle`, for writes that have no handler."""
         self._leads.discard(lead)
         for rider in lead.riders or ():
             rider.move("settle")
             del self.unsettled[rider]
             rider.lead = None
+            rider.wake()
             if lead.error is not None:
                 rider.error = lead.error
                 self.failures.add(rider)

@@ -47,11 +47,12 @@ def ride(lead: PendingWrite, state: CollectionState, put: Put, serial: int) -> P
         return None
     if old is not None and (put.verb == "insert" or same(old, put.record)):
         return None
+    publisher, collections = lead.publisher, lead.collections
     rider = PendingWrite(
-        lead.publisher, serial, serial, put, state, "riding", prediction, put.row, lead.collections
+        publisher, serial, serial, put, state, "riding", prediction, put.row, collections, lead
     )
-    rider.lead = lead
-    touch.is_shared = True
+    if not riders:
+        touch.is_shared = True
     rows.extend(touch, key, old, put.record)
     riders.append(rider)
     return rider
@@ -64,7 +65,6 @@ def get_off(lead: PendingWrite) -> list[PendingWrite]:
         return []
     [(state, shared)] = lead.prediction.touches.items()
     lead.prediction.lift()
-    lead.wake()  # so that those who wait for a rider wait for that one alone
     writes = [lead, *riders]
     parts = shared.split([write.order for write in writes])
     for write, part in zip(writes, parts, strict=True):

@@ -151,6 +151,36 @@ def test_those_that_an_ended_loop_left_are_stored_on_the_next(awaited):
     assert not any(map(todos.is_pending, (1, 2, 3)))
 
 
+def test_tasks_that_an_ended_loop_left_waiting_do_no_harm():
+    todos, loop, writes = localsync.memory_collection("todos"), asyncio.new_event_loop(), []
+
+    async def write_and_stop(key):
+        writes.append(todos.put({"id": key}))
+        loop.stop()
+        await writes[-1]
+
+    async def go_on():
+        return await endings([*writes, todos.put({"id": 3})])
+
+    left = [loop.create_task(write_and_stop(key)) for key in range(3)]
+    loop.set_exception_handler(lambda *_: None)  # it would log that they never ended
+    loop.run_forever()
+    loop.close()
+    assert not any(task.done() for task in left)
+    assert (asyncio.run(go_on()), todos.status) == ([{"id": key} for key in range(4)], "ready")
+
+
+async def test_their_callers_resume_in_the_order_of_the_writes(db):
+    todos, resumed = await db.collection("todos"), []
+
+    async def resume(write):
+        resumed.append((await write)["id"])
+
+    writes = [todos.put(row) for row in rows(1, 2, 3, 4)]
+    await asyncio.gather(*map(resume, reversed(writes)))
+    assert resumed == [1, 2, 3, 4]
+
+
 async def test_a_scan_above_them_does_not_run_again_for_a_refusal_elsewhere(behind):
     async def refuse(proposal):
         raise ValueError("no")

@@ -85,6 +85,26 @@ async def test_a_long_ordinary_row_is_stored_as_just_its_json(db):
     assert json.loads(sql(db, "SELECT value FROM rows")[0][0]) == row
 
 
+async def test_a_name_of_a_subclass_is_stored_as_its_text(db):
+    class Loud(str):
+        def __str__(self):
+            return "LOUD"
+
+    class Labelled(str, Enum):
+        def __new__(cls, text, value):
+            member = str.__new__(cls, text)
+            member._value_ = value
+            return member
+
+        NAME = "text", 1
+
+    todos = await db.collection("todos")
+    for other in (None, b"which needs a tag"):
+        row = await todos.put({"id": 1, Loud("quiet"): {Labelled.NAME: other}})
+        assert row == {"id": 1, "quiet": {"text": other}}
+        assert {type(name) for name in (*row, *row["quiet"])} == {str}
+
+
 async def test_a_subclass_is_stored_as_its_base_type(both):
     def subclass(base):
         return type("Sub", (base,), {"__str__": lambda self: "?", "__repr__": lambda self: "?"})

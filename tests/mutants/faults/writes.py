@@ -1,5 +1,7 @@
 """Faults in deciding writes, and in taking in what others wrote."""
 
+import asyncio
+
 from msgspec.structs import replace
 
 from localsync._backends.sqlite import ordering
@@ -9,6 +11,7 @@ from localsync._writes.pending import PendingWrite
 from localsync._writes.queue import WriteQueue
 from localsync._writes.rebase import Rebase
 from localsync._writes.touch import Touch
+from localsync._writes.writer import Writer
 from tests import seams
 from tests.mutants.planting import fault
 
@@ -23,14 +26,18 @@ OVERTAKING = "tests/collections/test_overtaking.py"
 
 @fault("success is reported before the commit", SCHEDULES)
 def settle_when_sent(patch):
-    def is_settled(real, write):
-        return real(write) or (write.phase == "sent" and write.prediction.error is None)
+    def outcome(real, writer, write, inner, handle):
+        while write.phase not in ("sent", "settled"):
+            yield from write.progress(asyncio.get_running_loop())
+        if write.phase == "sent" and write.prediction.error is None:
+            return write.outcome()
+        return (yield from real(writer, write, inner, handle))
 
     def move(real, write, how):
         real(write, how)
         write.wake()
 
-    seams.wrap(patch, PendingWrite.is_settled, is_settled)
+    seams.wrap(patch, Writer.outcome, outcome)
     seams.wrap(patch, PendingWrite.move, move)
 
 
