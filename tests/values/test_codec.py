@@ -90,7 +90,7 @@ async def test_a_name_of_a_subclass_is_stored_as_its_text(db):
         def __str__(self):
             return "LOUD"
 
-    class Labelled(str, Enum):
+    class Labelled(StrEnum):
         def __new__(cls, text, value):
             member = str.__new__(cls, text)
             member._value_ = value
