@@ -455,7 +455,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             A `Write`. Awaiting it gives None.
 
         Raises:
-            ValueError: At the call: a source owns the rows.
+            ValueError: A source owns the rows, or the store is replicated.
         """
         return self.replace(())
 
@@ -475,7 +475,7 @@ class Collection(Queryable[T], Mapping[Any, T]):
             InvalidRowError: At the call: a row cannot be stored, or fails the schema.
             DuplicateKeyError: At the call: two of the rows have one key.
             TypeError: At the call: `rows` is one row, or is not iterable.
-            ValueError: At the call: a source owns the rows.
+            ValueError: A source owns the rows, or the store is replicated.
         """
         records = operations.replacement(self._codec, rows)
         return Write(self._writer, self._writer.replace(self._state, records))

@@ -94,7 +94,8 @@ class Database:
         - "explicit": this program closed it, or its event loop ended.
         - "upgrade": someone connected with a higher version.
         - "delete": someone is deleting the database.
-        - "restore": someone is restoring a backup, or a plain tool restored one of another version.
+        - "restore": someone is restoring a backup, or a plain tool restored one of another version
+          or from before this connection's replication.
         - "removed": its files were removed from outside.
         - "error": a fault inside localsync, which is the `__cause__` of each
           `ConnectionClosedError`.

@@ -83,7 +83,7 @@ class Upgrade:
 
         Raises:
             InvalidRowError: A row, or its key, cannot be stored.
-            ValueError: The store exists with another key.
+            ValueError: The store exists with another key, or is replicated.
             TypeError: `rows` is a single row, and not an iterable of them.
 
         Example:
@@ -108,6 +108,7 @@ class Upgrade:
             InvalidRowError: A stored row does not decode, or the edit changes a row's key or makes
                 a row that cannot be stored.
             TypeError: The edit is an `async def`, or returns a new row instead of changing its own.
+            ValueError: The store is replicated.
 
         Example:
             ```python
@@ -128,7 +129,8 @@ class Upgrade:
             new: The name to give it.
 
         Raises:
-            ValueError: There is no store `old`, or another store is named `new`, ignoring case.
+            ValueError: There is no store `old`, it is replicated, or another store is named `new`,
+                ignoring case.
         """
         await self._runner.run(self._migration.rename_store(old, new))
 
@@ -137,6 +139,9 @@ class Upgrade:
 
         Args:
             name: The store's name. If there is no such store, nothing happens.
+
+        Raises:
+            ValueError: The store is replicated, and has unsent writes.
         """
         await self._runner.run(self._migration.drop_store(name))
 

@@ -1,1 +1,1 @@
-"""Each kind of write, as a function over the rows of a store. No loop, and no I/O."""
+"""What both clients share: writes, declarations and one run of a query. No loop, and no I/O."""
