@@ -11,7 +11,7 @@ from localsync._api.write import Write
 from localsync._live.live import LiveQuery
 from localsync._live.memory import FromMemory
 from localsync._live.origins import Origin
-from localsync._live.running import RunningQuery, is_typed
+from localsync._live.running import RunningQuery
 from localsync._live.stored import StoredQuery, can_read_as_stored
 from localsync._operations import rows as operations
 from localsync._operations.queries.steps import Steps
@@ -53,7 +53,7 @@ class Queryable(Steps[T, "Query[T]", "Query[dict[str, Any]]"]):
             InvalidRowError: The result holds a damaged row.
         """
         rows = list(FromMemory(self._pipeline).rows().values())
-        return hand_out_all(rows, typed=is_typed(self._pipeline))
+        return hand_out_all(rows, typed=self._pipeline.is_typed)
 
     def first(self) -> T | None:
         """Read the first row from memory, as `limit(1).all()` would.
@@ -198,7 +198,7 @@ class Query(Queryable[T]):
                 await running.load()
                 await running.wind_down()
             rows = await in_order_by_slices(running.items)
-        copies = await hand_out_by_slices(rows, typed=is_typed(self._pipeline))
+        copies = await hand_out_by_slices(rows, typed=self._pipeline.is_typed)
         await free_in_slices(rows)
         return copies
 

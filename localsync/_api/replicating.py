@@ -15,6 +15,7 @@ from localsync._replication.remote import Remote
 from localsync._state.collection import CollectionState
 from localsync._storage.replicated.membership import Membership, has_rules
 from localsync._values.codec import encode
+from localsync._values.keys import key_names
 from localsync._values.patching import Merge, Merges
 
 
@@ -113,10 +114,9 @@ def _merges(merge: object, states: Mapping[str, CollectionState]) -> Merges:
 def _merge(fields: object, state: CollectionState) -> Merge:
     if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in fields):
         raise TypeError(f'merge[{state.name!r}] must be like {{"stock": "add"}}, not {fields!r}')
-    key = state.codec.key
     for name, mode in fields.items():
         if mode not in ("add", "last"):
             raise ValueError(f'the merge of {name!r} must be "add" or "last", not {mode!r}')
-        if name in ([key] if isinstance(key, str) else key):
+        if name in key_names(state.codec.key):
             raise ValueError(f"{name!r} is a key field of {state.name!r}, so it cannot be merged")
     return dict(fields)

@@ -69,7 +69,7 @@ class Replication:
 
     async def wait_loaded(self) -> None:
         """Wait until every store has had its first load. After that it never waits, in any run."""
-        await self._member.until(lambda now: now.loaded >= now.first_load)
+        await self._member.until(lambda now: now.has_first_load)
 
     async def sync(self) -> None:
         """Wait until this machine and the server have caught up with each other, as of this call.

@@ -23,8 +23,7 @@ from localsync._values.keys import Key
 
 def copies(pipeline: Pipeline) -> list[Any]:
     """The result, for the user to hold."""
-    typed = any(origin.codec.schema is not None for origin in pipeline.origins)
-    return hand_out_all(list(_rows(pipeline).values()), typed=typed)
+    return hand_out_all(list(_rows(pipeline).values()), typed=pipeline.is_typed)
 
 
 def keys(pipeline: Pipeline) -> list[Key]:

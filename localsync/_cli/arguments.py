@@ -1,6 +1,6 @@
 """The arguments and options that commands share, checked before anything is opened."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,13 +45,14 @@ def _folder(given: str | None) -> Path:
     return resolve_directory(given)
 
 
+def key_from(names: Sequence[str]) -> KeyFields:
+    """One field makes a plain key, and not a tuple of one."""
+    return key_fields(names[0] if len(names) == 1 else names)
+
+
 @checked
 def _key(fields: tuple[str, ...]) -> KeyFields | None:
-    if not fields:
-        return None
-    if len(fields) == 1:
-        return key_fields(fields[0])
-    return key_fields(fields)
+    return key_from(fields) if fields else None
 
 
 @checked

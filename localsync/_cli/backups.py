@@ -14,13 +14,11 @@ from localsync._names.paths import locate, resolve_file
 from localsync._storage import files
 
 
-def _not_a_stream(context: object, parameter: object, file: str) -> Path:
+@arguments.checked
+def _not_a_stream(file: str) -> Path:
     if file == "-":
-        raise click.BadParameter("a backup is a file, and cannot go through stdin or stdout")
-    try:
-        return resolve_file(file)
-    except (ValueError, RuntimeError) as error:  # the second for `~` of an unknown user
-        raise click.BadParameter(str(error)) from None
+        raise ValueError("a backup is a file, and cannot go through stdin or stdout")
+    return resolve_file(file)
 
 
 _file = click.argument("file", type=click.Path(readable=False), callback=_not_a_stream)

@@ -11,7 +11,6 @@ import click
 from localsync._api.admin import list_databases
 from localsync._cli import arguments, stored
 from localsync._cli.client import Client, connected
-from localsync._cli.rowfile import field_names
 from localsync._cli.terminal import (
     byte_size,
     counted,
@@ -24,7 +23,7 @@ from localsync._cli.terminal import (
 from localsync._errors import ConnectionClosedError, CorruptDatabaseError
 from localsync._names.info import DatabaseInfo
 from localsync._storage.replicated import summary
-from localsync._values.keys import KeyFields
+from localsync._values.keys import KeyFields, key_names
 
 
 @click.command("list")
@@ -99,7 +98,7 @@ def _show_stores(counts: dict[str, int], keys: dict[str, KeyFields]) -> None:
     table = [("STORE", "KEY", "ROWS")]
     for store, count in counts.items():
         key = keys.get(store, ())  # a store made just now can be counted before its key is known
-        table.append((store, ", ".join(field_names(key)), f"{count:,}"))
+        table.append((store, ", ".join(key_names(key)), f"{count:,}"))
     show_table(table)
 
 

@@ -12,7 +12,7 @@ from localsync._cli import shapes
 from localsync._cli.jsonstream import NOT_UTF8, BadInput, JsonStream, TooBig
 from localsync._storage.spool import Spool
 from localsync._values.codec import MAX_INT, TAG, Fault, decode, encode
-from localsync._values.keys import Key, KeyFields, key_of
+from localsync._values.keys import Key, KeyFields, key_names, key_of
 from localsync._values.limits import MAX_BYTES, brief
 
 _WIDEST_NUMBER = len(str(MAX_INT))
@@ -202,7 +202,7 @@ class RowFile:
         return self._bad(str(fault))
 
     def _has_key(self, fields: Collection[str]) -> bool:
-        return all(name in fields for name in field_names(self._options.key))
+        return all(name in fields for name in key_names(self._options.key))
 
     def _key_advice(self, row: dict[str, Any]) -> str:
         given = [name for name, value in row.items() if value is not None]
@@ -218,7 +218,3 @@ class RowFile:
 
 def _at_option(path: str) -> str:
     return f"--at {shlex.quote(path)}"
-
-
-def field_names(key: KeyFields) -> tuple[str, ...]:
-    return (key,) if isinstance(key, str) else key

@@ -10,7 +10,7 @@ import click
 
 from localsync._cli import arguments, stored
 from localsync._cli.client import connected, discard_if_unused
-from localsync._cli.rowfile import Options, RowFile, field_names
+from localsync._cli.rowfile import Options, RowFile
 from localsync._cli.terminal import (
     counted,
     is_terminal,
@@ -24,7 +24,7 @@ from localsync._names.paths import locate
 from localsync._storage import scan
 from localsync._storage.layout import Catalog, check_store_name
 from localsync._storage.spool import Spool, spool_beside
-from localsync._values.keys import KeyFields, from_column
+from localsync._values.keys import KeyFields, from_column, key_names
 
 _LONG_FILE = 500_000  # bytes from which reading a file shows its progress
 
@@ -154,7 +154,7 @@ def known_key(store: str, stores: Catalog, asked: KeyFields | None) -> KeyFields
     if store not in stores:
         return asked
     own = stores[store].key
-    if asked is not None and field_names(asked) != field_names(own):
+    if asked is not None and key_names(asked) != key_names(own):
         raise click.ClickException(
             f"store {store!r} has the key {own!r}, not {asked!r}; leave --key out"
         )

@@ -27,7 +27,7 @@ class StoreCount:
     def count(self) -> int:
         return self._count
 
-    async def load(self, *, explain: bool) -> None:
+    async def load(self) -> None:
         await self._backend.define(self._state)
         while not self.ready:
             await self._try_to_count()

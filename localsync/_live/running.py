@@ -32,11 +32,6 @@ class Observer(Protocol):
     def end(self, error: Exception | None) -> None: ...
 
 
-def is_typed(pipeline: Pipeline) -> bool:
-    """Whether making its rows may run the user's code, in a schema."""
-    return any(origin.state.codec.schema is not None for origin in pipeline.origins)
-
-
 class RunningQuery:
     """It runs once, by `run_from_memory` or by `load`."""
 
@@ -46,7 +41,7 @@ class RunningQuery:
         self._pipeline = pipeline
         self._origins: list[Origin] = pipeline.origins
         self.states = [origin.state for origin in self._origins]
-        self.typed = is_typed(pipeline)
+        self.typed = pipeline.is_typed
         self._observer = observer
         self._stage: Literal["loading", "started", "closed"] = "loading"
         self._lag: asyncio.Future[None] | None = None
@@ -89,7 +84,7 @@ class RunningQuery:
         follows = self._observer is not None or not is_one_store
         sources = self._assemble(from_memory=False, follows=follows)
         for count in sources.store_counts:
-            await count.load(explain=explain)
+            await count.load()
         await self._read_sources(sources, explain)
         for state in self.states:
             state.check_open()

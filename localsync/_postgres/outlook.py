@@ -14,6 +14,7 @@ from localsync._postgres.pool import Connection
 from localsync._postgres.snapshots import Snapshot, Span, ended_between
 from localsync._postgres.stores import Store, digest, read_stores
 from localsync._replication.remote import Pull
+from localsync._values.keys import key_names
 
 _BEGIN = SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT {}")
 _TIDY = SQL(
@@ -98,7 +99,7 @@ async def _begin(connection: Connection, access: Access, stores: Collection[str]
 
 
 def _check_key_fields(store: Store, fields: str | tuple[str, ...]) -> None:
-    if ((fields,) if isinstance(fields, str) else tuple(fields)) != store.entry.key:
+    if tuple(key_names(fields)) != store.entry.key:
         raise store.wrong_key(f"the key {fields!r}")
 
 

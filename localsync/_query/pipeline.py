@@ -129,6 +129,11 @@ class Pipeline:
         return {name: self._node(expr, step) for name, expr in exprs.items()}
 
     @property
+    def is_typed(self) -> bool:
+        """Whether making its rows may run the user's code, in a schema."""
+        return any(origin.codec.schema is not None for origin in self.origins)
+
+    @property
     def origins(self) -> list[Any]:
         """Every collection that it reads, once for each time that it does."""
         joined = [step[-1] for step in self.steps if step[0] == "join"]

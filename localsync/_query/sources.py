@@ -177,7 +177,6 @@ class TableSource:
 class TableCount:
     """Follows the number of rows in a table."""
 
-    ready = True
     plan = Plan(None, 0)
 
     def __init__(self, table: Table, settle: Callable[[], None]) -> None:

@@ -36,7 +36,7 @@ def status_of(summary: Summary, *, is_running: bool) -> ReplicationStatus:
     synced_at = summary.synced_at
     return ReplicationStatus(
         state=condition.state,
-        loaded=summary.loaded >= summary.first_load,
+        loaded=summary.has_first_load,
         unsent=summary.unsent,
         rejected=summary.rejected,
         synced_at=None if synced_at is None else datetime.fromtimestamp(synced_at, UTC),

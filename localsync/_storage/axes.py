@@ -32,7 +32,7 @@ from localsync._storage.stretches import (
     within,
 )
 from localsync._values.codec import MAX_INT, MIN_INT
-from localsync._values.keys import to_column
+from localsync._values.keys import key_names, to_column
 from localsync._values.order import Kind
 from localsync._values.records import RowCodec
 
@@ -237,7 +237,7 @@ def axis_of(codec: RowCodec, node: Node) -> Axis | None:
     steps, function = path
     if steps == (codec.key,) and not function:
         return key_axis(codec)
-    in_key = steps[0] in ((codec.key,) if isinstance(codec.key, str) else codec.key)
+    in_key = steps[0] in key_names(codec.key)
     if in_key and len(steps) > 1:
         return None
     schema = codec.schema

@@ -107,7 +107,7 @@ def _compare(sql: sqlite3.Connection, store: str, page: Page) -> tuple[Page, int
     """The rows that the store does not hold yet, and the size of those that they would replace."""
     changes = dict(page)
     old_bytes = 0
-    query = f"{tables.select(store)} WHERE key IN ({', '.join('?' * len(page))})"
+    query = tables.select_keys(store, len(page))
     with closing(sql.execute(query, list(map(to_column, page)))) as stored:
         for column, text in stored:
             key = from_column(column)

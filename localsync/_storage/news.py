@@ -181,11 +181,11 @@ def _wanted(
     columns = list(map(to_column, dict.fromkeys(changed)))
     wanted: set[Key] = set()
     for head in interest.queries:
-        condition = Prefilter(name, interest.codec, ()).condition(head.narrowing)
+        condition = Prefilter(interest.codec, ()).condition(head.narrowing)
         if condition is None:
             return changed
         for chunk in tables.chunks(columns):
-            marks = ", ".join("?" * len(chunk))
+            marks = tables.marks(chunk)
             # The `+` keeps SQLite off the condition's index, which would cost by its matches.
             query = f"SELECT key FROM {quote(name)} WHERE key IN ({marks}) AND +{condition.text}"
             found = sql.execute(query, [*chunk, *condition.values])

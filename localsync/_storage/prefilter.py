@@ -21,7 +21,7 @@ _MOST_VISITS = 100 * _MOST_TESTS
 class Prefilter:
     """Makes the conditions of one statement, which share its limits."""
 
-    def __init__(self, store: str, codec: RowCodec, indexes: Collection[str]) -> None:
+    def __init__(self, codec: RowCodec, indexes: Collection[str]) -> None:
         self._codec = codec
         self._first_columns = {columns.digests_in(name)[0] for name in indexes}
         self._indexed: dict[Narrowing, bool] = {}

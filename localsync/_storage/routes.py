@@ -128,7 +128,7 @@ class Routes:
                 found.append(route)
         for part in self._parts:
             if isinstance(part, Either) and len(found) < _MOST_REGIONS:
-                prefilter = Prefilter(self._codec.store, self._codec, self._indexes)
+                prefilter = Prefilter(self._codec, self._indexes)
                 if prefilter.is_indexed(part) and (condition := prefilter.condition(part)):
                     found.append(_Route(None, [condition], served={part}))
         return _telling(found) or found
@@ -211,7 +211,7 @@ class Routes:
         head = self._head
         if head.terms or head.need is None or head.need * _DENSE > _PROBES[-1]:
             return False
-        test = Prefilter(self._codec.store, self._codec, ()).condition(head.narrowing)
+        test = Prefilter(self._codec, ()).condition(head.narrowing)
         if test is None:
             return False
         count = self._statements.count_among_first(head.need * _DENSE, test, head.need)
@@ -241,7 +241,7 @@ class Routes:
         self._seek_by(route)
         rest = [part for part in self._parts if part not in route.served]
         if rest:
-            condition = Prefilter(self._codec.store, self._codec, ()).condition(Both(rest))
+            condition = Prefilter(self._codec, ()).condition(Both(rest))
             if condition is not None:
                 self._statements.filter = unindexed(condition)
 

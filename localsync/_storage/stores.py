@@ -1,6 +1,5 @@
 """The stores of a database: their names, their list, and making, renaming and dropping them."""
 
-import re
 import sqlite3
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,13 +10,12 @@ from localsync._storage import logbook
 from localsync._storage.history import own_schema_change
 from localsync._storage.logbook import Logged
 from localsync._storage.quoting import quote
+from localsync._values.codec import AWKWARD
 from localsync._values.keys import KeyFields
 from localsync._values.rules import NO_RULES, Rules
 
 RULES = "_localsync_rules"
 """The table of the stores' rules, which a file gains with its first."""
-
-_NOT_TEXT_TO_SQLITE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ Catalog = dict[str, Store]
 def check_store_name(name: object, others: Iterable[str]) -> None:
     if not isinstance(name, str):
         raise TypeError(f"a store's name must be a str, not {name!r}")
-    if not name or _NOT_TEXT_TO_SQLITE.search(name):
+    if not name or AWKWARD.search(name):
         raise ValueError(f"{name!r} cannot name a store: it must be Unicode text with no NUL")
     folded = name.lower()  # the names of tables ignore case
     if folded.startswith(("_", "sqlite_")):

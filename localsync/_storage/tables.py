@@ -96,12 +96,12 @@ def read_keys(sql: sqlite3.Connection, store: str, keys: Iterable[Key]) -> dict[
     """Each key's row, or None where it has none."""
     found: dict[Key, Record | None] = dict.fromkeys(keys)
     for chunk in chunks(list(map(to_column, found))):
-        found |= records(sql.execute(_select_keys(store, len(chunk)), chunk))
+        found |= records(sql.execute(select_keys(store, len(chunk)), chunk))
     return found
 
 
 @lru_cache(maxsize=512)
-def _select_keys(store: str, keys: int) -> str:
+def select_keys(store: str, keys: int) -> str:
     return f"{select(store)} WHERE key IN ({marks(range(keys))})"
 
 
@@ -177,7 +177,7 @@ def _holds_just(sql: sqlite3.Connection, store: str, rows: Mapping[Key, Record])
     # Row by row, since the stored rows may be far larger than the new ones.
     for chunk in chunks(rows):
         expected = {to_column(key): rows[key].text for key in chunk}
-        query = f"{select(store)} WHERE key IN ({marks(chunk)})"
+        query = select_keys(store, len(chunk))
         with closing(sql.execute(query, list(expected))) as cursor:
             for column, text in cursor:
                 if expected.pop(column) != text:

@@ -31,6 +31,10 @@ def key_fields(key: object) -> KeyFields:
     return tuple(str(key_fields(name)) for name in key)
 
 
+def key_names(fields: KeyFields) -> tuple[str, ...]:
+    return (fields,) if isinstance(fields, str) else fields
+
+
 def make_key(value: object, fields: KeyFields) -> Key:
     """`value` as a key to look for, with subclasses reduced to their base types. Raises `Fault`.
 

@@ -19,7 +19,15 @@ from localsync._values.codec import (
     readable_fields,
 )
 from localsync._values.equality import attributes
-from localsync._values.keys import MAX_KEY_BYTES, Key, KeyFields, check_key_length, key_of, make_key
+from localsync._values.keys import (
+    MAX_KEY_BYTES,
+    Key,
+    KeyFields,
+    check_key_length,
+    key_names,
+    key_of,
+    make_key,
+)
 from localsync._values.limits import brief, fault_at, may_exceed_limits
 from localsync._values.missing import MISSING
 from localsync._values.plain import Plain, plain, storable
@@ -288,7 +296,7 @@ class RowCodec:
             return MISSING
 
     def _key_is_secret(self) -> bool:
-        names = [self.key] if isinstance(self.key, str) else self.key
+        names = key_names(self.key)
         schema = self.schema
         return schema is not None and any(schema.field_holds(name, Trait.SECRET) for name in names)
 

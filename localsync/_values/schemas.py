@@ -9,7 +9,7 @@ import msgspec
 from localsync._values import msgspec_shapes, pydantic_shapes
 from localsync._values.complaints import blamed_field, complaint, discreet_complaint
 from localsync._values.instances import is_model, is_pydantic_dataclass
-from localsync._values.keys import KeyFields
+from localsync._values.keys import KeyFields, key_names
 from localsync._values.limits import Fault
 from localsync._values.outlines import UNKNOWN, Outline, outline_of_rows
 from localsync._values.pydantic_version import check_pydantic, is_from_pydantic
@@ -57,7 +57,7 @@ class Schema:
     def outline(self, key: KeyFields) -> Outline:
         """What queries can find in its rows, in a store with these key fields. It never raises."""
         if key not in self._outlines:
-            key_fields = [key] if isinstance(key, str) else key
+            key_fields = key_names(key)
             try:
                 self._outlines[key] = outline_of_rows(self.shape, self.name, key_fields)
             except Exception:  # as for a model that is not fully defined yet

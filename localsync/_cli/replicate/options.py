@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 
 import click
 
-from localsync._cli.arguments import checked
+from localsync._cli.arguments import checked, key_from
 from localsync._cli.secrecy import refuse_secret
 from localsync._storage.layout import check_store_name
-from localsync._values.keys import KeyFields, key_fields
+from localsync._values.keys import KeyFields
 
 _NO_MERGES = "none"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -93,7 +93,7 @@ def keys(texts: Sequence[str], named: Collection[str]) -> dict[str, KeyFields]:
 def _key(fields: list[str]) -> KeyFields:
     if "" in fields:
         raise ValueError("a key field's name is empty")
-    return key_fields(fields[0] if len(fields) == 1 else fields)
+    return key_from(fields)
 
 
 def merges(texts: Sequence[str], named: Collection[str]) -> dict[str, dict[str, str]] | None:

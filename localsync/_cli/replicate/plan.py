@@ -7,14 +7,13 @@ from pathlib import Path
 import click
 
 from localsync._cli.client import connected
-from localsync._cli.rowfile import field_names
 from localsync._cli.transfer import known_key
 from localsync._errors import DatabaseNotFoundError
 from localsync._storage.layout import Catalog
 from localsync._storage.replicated import membership, summary
 from localsync._storage.replicated.summary import Summary
 from localsync._values.codec import encode
-from localsync._values.keys import KeyFields
+from localsync._values.keys import KeyFields, key_names
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Plan:
 
     def check_merges(self, keys: Mapping[str, KeyFields | None]) -> None:
         for store, merge in (self.merges or {}).items():
-            for field in field_names(keys[store] or ()):
+            for field in key_names(keys[store] or ()):
                 if field in merge:
                     raise click.ClickException(
                         f"{field!r} is a key field of {store!r}, so --merge cannot name it"

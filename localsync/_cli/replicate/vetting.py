@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import click
 
+from localsync._cli.arguments import key_from
 from localsync._cli.remotes import InstalledTables, Server
 from localsync._cli.replicate.advice import Adviser, unknown_merge_fields
 from localsync._cli.replicate.plan import Plan
@@ -74,6 +75,6 @@ def _keys(plan: Plan, tables: InstalledTables) -> dict[str, KeyFields]:
     for store, key in plan.keys.items():
         if key is None:
             fields = tables[store].key if store in tables else ("id",)
-            key = fields[0] if len(fields) == 1 else fields
+            key = key_from(fields)
         keys[store] = key
     return keys

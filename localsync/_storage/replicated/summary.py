@@ -54,6 +54,11 @@ class Summary(msgspec.Struct, frozen=True):
     synced_at: float | None
 
     @property
+    def has_first_load(self) -> bool:
+        """Whether every store has had its first load."""
+        return self.loaded >= self.first_load
+
+    @property
     def unsent(self) -> int:
         return self.last - self.settled
 
