@@ -290,16 +290,11 @@ class WriteQueue:
             self._settle_riders(write)
 
     def _settle_riders(self, lead: PendingWrite) -> None:
-        """As `_settle`, for writes that have no handler."""
         self._leads.discard(lead)
         for rider in lead.riders or ():
-            rider.move("settle")
-            del self.unsettled[rider]
+            rider.error = lead.error  # first, so that no fault can leave it settled as stored
             rider.lead = None
-            rider.wake()
-            if lead.error is not None:
-                rider.error = lead.error
-                self.failures.add(rider)
+            self._settle(rider)
         riders.let_go(lead)
 
     # The end

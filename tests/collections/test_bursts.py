@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import tracemalloc
 
 import pytest
@@ -10,6 +11,7 @@ import localsync
 from localsync import DuplicateKeyError, LockTimeoutError, StorageError
 from localsync._writes.pending import PendingWrite
 from localsync.replication import MemoryRemote
+from tests import seams
 from tests.gates import HeldHandler, answered, gated, outcome
 
 
@@ -88,6 +90,25 @@ async def test_a_failure_of_them_all_reaches_each_caller_or_else_the_log(caplog)
         with pytest.raises(LockTimeoutError):
             await db.flush()
         assert (caplog.text.count("nothing awaited it"), len(todos)) == (1, 0)
+
+
+@pytest.mark.parametrize("faulty", [1, 2, 3])
+async def test_a_fault_in_telling_of_their_failure_makes_none_seem_stored(monkeypatch, faulty):
+    calls = itertools.count(1)
+
+    def wake_and_fail(real, write):
+        real(write)
+        if next(calls) == faulty:
+            raise ZeroDivisionError
+
+    async with gated(timeout=0.01) as (db, _, tool):
+        todos = await db.collection("todos")
+        seams.wrap(monkeypatch, PendingWrite.wake, wake_and_fail)
+        tool.sql.execute("BEGIN IMMEDIATE")
+        ended = await endings([todos.insert(row) for row in rows(1, 2, 3)])
+        tool.sql.execute("ROLLBACK")
+        assert ended == [LockTimeoutError] * 3
+        assert (db.close_reason, tool.raw_table("todos")) == ("error", {})
 
 
 async def test_none_overtakes_a_write_that_waits_for_its_handler(db):
