@@ -53,8 +53,11 @@ class Table:
         """Each with whether it looks into the rows."""
         self._routes: dict[tuple[str, ...], _Route] = {}
         self._fed: list[Watcher] = []
-        self.observed = 0
-        """How many live queries need this table's deltas."""
+
+    @property
+    def observed(self) -> bool:
+        """Whether a live query needs this table's deltas."""
+        return bool(self._watchers or self._routes)
 
     @property
     def feeds_rows(self) -> bool:
@@ -209,27 +212,16 @@ class Table:
         self, watcher: Watcher, tests: Sequence[Points], *, only_counts: bool = False
     ) -> Callable[[], None]:
         """Tell of the rows that pass, or passed, all these tests, until the result is called."""
-        if tests:
-            forget = self._route(watcher, tests)
-        else:
+        if not tests:
             self._watchers[watcher] = not only_counts
-            forget = partial(self._watchers.__delitem__, watcher)
-        self.observed += 1
-
-        def leave() -> None:
-            self.observed -= 1
-            forget()
-
-        return leave
-
-    def _route(self, watcher: Watcher, tests: Sequence[Points]) -> Callable[[], None]:
+            return partial(self._watchers.__delitem__, watcher)
         name = tuple(test.node.signature for test in tests)
         route = self._routes.setdefault(name, _Route([test.node for test in tests]))
         wanted = set(product(*(map(identity, test.values) for test in tests)))
         for value in wanted:
             route.watchers.setdefault(value, {})[watcher] = None
 
-        def forget() -> None:
+        def leave() -> None:
             for value in wanted:
                 del route.watchers[value][watcher]
                 if not route.watchers[value]:
@@ -237,7 +229,7 @@ class Table:
             if not route.watchers:
                 del self._routes[name]
 
-        return forget
+        return leave
 
     def feed(self, delta: Delta) -> None:
         """Pass a delta on to the live queries that read this table."""

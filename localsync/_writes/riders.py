@@ -51,8 +51,7 @@ def ride(lead: PendingWrite, state: CollectionState, put: Put, serial: int) -> P
     rider = PendingWrite(
         publisher, serial, serial, put, state, "riding", prediction, put.row, collections, lead
     )
-    if not riders:
-        touch.is_shared = True
+    touch.is_shared = True
     rows.extend(touch, key, old, put.record)
     riders.append(rider)
     return rider
