@@ -1,6 +1,6 @@
 """Holds storage steps and handlers at gates, so that a test chooses the order of events.
 
-Every SQLite step goes through `Worker.run`, and that is all that is patched. A step is held
+Every SQLite step goes through `Worker.start`, and that is all that is patched. A step is held
 by the name that the engine gives it: before it runs, and again before its result is reported.
 Failures are real: a trigger aborts.
 """
@@ -9,6 +9,7 @@ import asyncio
 import json
 import sqlite3
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 import pytest
 
@@ -61,8 +62,9 @@ def is_closure(error, reason):
 class Step:
     """A commit or a read. `run` lets it happen in SQLite, and `report` tells the connection."""
 
-    def __init__(self, gates, kind, worker, job, start):
-        self._gates, self._job, self._start = gates, job, start
+    def __init__(self, gates, kind, worker, start, on_result, on_error):
+        self._gates, self._start = gates, start
+        self._on_result, self._on_error = on_result, on_error
         self.kind, self.worker = kind, worker
         self._real = None
 
@@ -76,7 +78,7 @@ class Step:
         return self._real.exception() or self._real.result()
 
     async def run(self):
-        self._real = self._real or self._start()
+        self._begin()
         await self._gates.quiet()
 
     async def report(self):
@@ -85,14 +87,19 @@ class Step:
 
     def release(self):
         self._gates.held.remove(self)
-        self._real = self._real or self._start()
+        self._begin()
         self._real.add_done_callback(self._pass_on)
+
+    def _begin(self):
+        if self._real is None:
+            self._real = asyncio.get_running_loop().create_future()
+            self._start(self._real.set_result, self._real.set_exception)
 
     def _pass_on(self, real):
         if error := real.exception():
-            self._job.set_exception(error)
+            self._on_error(error)
         else:
-            self._job.set_result(real.result())
+            self._on_result(real.result())
 
 
 class Gates:
@@ -139,23 +146,25 @@ class Gates:
                 turns = 0
             await asyncio.sleep(0)
 
-    def intercept(self, run, worker, *call, step=None, **options):
-        def watch(real):
-            self._running.add(real)
-            real.add_done_callback(self._running.discard)
-            return real
+    def intercept(self, real, worker, on_result, on_error, *call, step=None):
+        def start(on_result, on_error):
+            running = asyncio.get_running_loop().create_future()
+            self._running.add(running)
 
-        def start():
-            real = watch(run(worker, *call, **options))
-            if step == "commit" and not self._keeps_lock:
-                watch(run(worker, lambda: None))  # the thread lets go only after it has answered
-            return real
+            def end(tell, outcome):
+                if step == "commit" and not self._keeps_lock:
+                    worker.run(lambda: None)  # the thread lets go only after it has answered
+                self._running.remove(running)
+                running.set_result(None)
+                tell(outcome)
 
-        if step not in self._holding:
-            return start()
-        self.held.append(Step(self, step, worker, job := worker._job(), start))
-        self._arrived.set()
-        return job
+            real(worker, partial(end, on_result), partial(end, on_error), *call)
+
+        if step in self._holding:
+            self.held.append(Step(self, step, worker, start, on_result, on_error))
+            self._arrived.set()
+        else:
+            start(on_result, on_error)
 
 
 @asynccontextmanager
@@ -166,8 +175,8 @@ async def gated(name="app", *, keeps_lock=True, **options):
     or without `keeps_lock` has given it up by the time that it has run.
     """
     with pytest.MonkeyPatch.context() as patch:
-        gates, run = Gates(patch, keeps_lock), Worker.run
-        patch.setattr(Worker, "run", lambda *call, **kw: gates.intercept(run, *call, **kw))
+        gates, start = Gates(patch, keeps_lock), Worker.start
+        patch.setattr(Worker, "start", lambda *call, **kw: gates.intercept(start, *call, **kw))
         patch.setattr(handles, "FIRST_PATIENCE", PATIENCE if keeps_lock else 0)
         patch.setattr(committer, "RERUN_SECONDS", PATIENCE)
         db = await localsync.connect(name, durability="normal", **options)

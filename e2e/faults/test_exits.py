@@ -166,12 +166,12 @@ def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
             async with localsync.connect("app") as db:
                 todos = await db.collection("todos")
                 await todos.insert({"id": 1})
-                go, run = threading.Event(), Worker.run
-                Worker.run = lambda w, *call, **kw: run(w, go.wait) and run(w, *call, **kw)
+                go, start = threading.Event(), Worker.start
+                Worker.start = lambda w, *a, **kw: w.run_unheard(go.wait) or start(w, *a, **kw)
                 write = todos.insert({"id": 2})
                 tasks = [asyncio.create_task(call) for call in (db.info(), localsync.connect("b"))]
                 await asyncio.sleep(0)
-                Worker.run = run
+                Worker.start = start
                 if not (pid := os.fork()):
                     signal.alarm(10)
                     logging.disable()  # the connect that it inherited fails, and asyncio says so

@@ -11,7 +11,6 @@ import json
 import os
 import pickle
 import signal
-import sqlite3
 import sys
 import threading
 import traceback
@@ -20,6 +19,7 @@ from random import Random
 
 import localsync.postgres  # noqa: F401  # once, and not in each child
 from e2e.replication.stories import SMALL_PAGES, STORIES
+from localsync._storage.transaction import WriteTransaction
 from tests.replication.histories.events import History
 from tests.replication.histories.machine import Machine
 from tests.replication.histories.network import Door, Line
@@ -31,22 +31,14 @@ class Killer:
         self._door, self._step, self._number, self._path = door, step, number, path
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
-        self._committing = set()
 
     async def on_call_to_the_remote(self, step):
         if self._is_fatal(step):
             await asyncio.shield(self._die())
 
-    def on_call_in_a_thread(self, frame, event, function):
-        sql = getattr(function, "__self__", None)
-        if not isinstance(sql, sqlite3.Connection) or function.__name__ != "commit":
-            return
-        if event == "c_call" and sql.in_transaction:
-            self._committing.add(sql)
-            self._reach("before a commit")
-        elif event == "c_return" and sql in self._committing:
-            self._committing.remove(sql)
-            self._reach("after a commit")
+    def on_call_in_a_thread(self, frame, event, _):
+        if frame.f_code is WriteTransaction.commit.__code__ and event in ("call", "return"):
+            self._reach("before a commit" if event == "call" else "after a commit")
 
     def _reach(self, step):
         if self._is_fatal(step):

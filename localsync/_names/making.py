@@ -28,7 +28,7 @@ def make_file(path: Path) -> None:
     """At the head of the queue. SQLite would make it too, but never so that a group may write."""
     real = Path(os.path.realpath(path))
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with suppress(FileExistsError), closing(Descriptor(real, flags)) as file:
+    with suppress(FileExistsError), closing(Descriptor.open(real, flags)) as file:
         leave_to_folder(file.fd, os.stat(real.parent))
 
 

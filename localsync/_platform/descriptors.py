@@ -1,4 +1,4 @@
-"""The descriptors of locks and doorbells, which a forked child must not keep.
+"""The descriptors of locks and pipes, which a forked child must not keep.
 
 A lock lasts as long as any copy of its descriptor, so a child would keep a dead parent's alive.
 """
@@ -17,16 +17,31 @@ not_forking = threading.RLock()
 class Descriptor:
     """An open file that a fork closes in the child. `fd` is -1 once it is closed."""
 
-    def __init__(self, path: Path | str, flags: int, mode: int = 0o666) -> None:
-        with not_forking:
-            self.fd = os.open(path, flags, mode)
+    def __init__(self, fd: int = -1) -> None:
+        """Whoever opened the file has held `not_forking` since before that."""
+        self.fd = fd
+        if fd >= 0:
             _open.add(self)
+
+    @classmethod
+    def open(cls, path: Path | str, flags: int, mode: int = 0o666) -> "Descriptor":
+        with not_forking:
+            return cls(os.open(path, flags, mode))
+
+    @classmethod
+    def pipe(cls) -> tuple["Descriptor", "Descriptor"]:
+        """The ends to read from and to write to. Neither ever waits."""
+        with not_forking:
+            reading, writing = map(cls, os.pipe())
+        os.set_blocking(reading.fd, False)
+        os.set_blocking(writing.fd, False)
+        return reading, writing
 
     @classmethod
     def create(cls, path: Path, model: Path) -> "Descriptor":
         """A new file, which those may use who may use the model."""
         status = os.stat(model)
-        file = cls(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, file_mode(status))
+        file = cls.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, file_mode(status))
         take_after(file.fd, status)
         return file
 

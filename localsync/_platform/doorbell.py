@@ -27,7 +27,7 @@ class Doorbell:
         self.name = path.name
         folder = os.stat(path.parent)
         os.mkfifo(path)
-        self._pipe = Descriptor(path, _MODE)
+        self._pipe = Descriptor.open(path, _MODE)
         take_after(self._pipe.fd, folder)
 
     def fileno(self) -> int:

@@ -30,7 +30,7 @@ class Lock:
         try:
             self._file = Descriptor.create(path, model=path.parent)
         except FileExistsError:
-            self._file = Descriptor(path, os.O_RDWR | os.O_NOFOLLOW)
+            self._file = Descriptor.open(path, os.O_RDWR | os.O_NOFOLLOW)
 
     def try_acquire(self) -> bool:
         try:
@@ -79,7 +79,7 @@ class Claim:
 def is_claimed(path: Path) -> bool:
     """Probe without creating the file, and with a shared lock, which other probes do not notice."""
     try:
-        with closing(Descriptor(path, os.O_RDONLY)) as file:
+        with closing(Descriptor.open(path, os.O_RDONLY)) as file:
             fcntl.flock(file.fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True

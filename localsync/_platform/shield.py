@@ -122,7 +122,7 @@ def sharing(path: Path, locked: Bytes) -> Iterator[bool]:
 def _guard_of(path: Path) -> _Guard:
     guard = _guards.get(_id(os.stat(path)))
     if guard is None:
-        file = Descriptor(path, os.O_RDONLY)
+        file = Descriptor.open(path, os.O_RDONLY)
         guard = _guards.setdefault(_id(os.fstat(file.fd)), _Guard(file))
     return guard
 

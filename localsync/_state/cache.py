@@ -43,8 +43,8 @@ class Cache:
 
     def store(self, changes: Changes, mark: int | None = None) -> None:
         """Take in rows that changed. `mark` is for a change that pending writes were expecting."""
-        self._record_in_journals(changes)
         if self._on_demand:
+            self._record_in_journals(changes)
             self.extents.hear(changes)
         self._put(changes)
         self.mark = new_mark() if mark is None else mark

@@ -36,15 +36,15 @@ def read_tail(sql: sqlite3.Connection, cursor: int, origin: int | None = None) -
     history's `origin`."""
     if origin is None:
         origin = current_origin(sql)
+    end = head(sql, origin)
+    if end == cursor:
+        return Tail(end)
     if origin != origin_of(cursor):
-        return _all_lost(sql, head(sql, origin))
+        return _all_lost(sql, end)
     logged = sql.execute(
         "SELECT seq + ?, kind, store, key FROM _localsync_log WHERE seq >= ? ORDER BY seq",
         [origin, cursor - origin],
     ).fetchall()
-    end = logged[-1][0] if logged else head(sql, origin)
-    if end == cursor:
-        return Tail(end)
     if logged and logged[0][0] == cursor:
         return Tail(end, logged[1:])
     return _read_past_trimming(sql, cursor, end, logged)

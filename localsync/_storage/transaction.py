@@ -30,6 +30,10 @@ class WriteTransaction:
         self._upkeep = upkeep
         self._ring = ring
 
+    @property
+    def has_lock(self) -> bool:
+        return self._lock.held
+
     def begin(self, check_intact: Callable[[], None]) -> None:
         """Take the write lock, unless it was kept for this. Files may go during the wait."""
         if not self._lock.held:
@@ -53,7 +57,7 @@ class WriteTransaction:
     def commit(self) -> None:
         """Unless the rows break a unique rule. The write lock is still held afterwards."""
         unique.judge(self._sql)
-        self._sql.commit()
+        self._sql.execute("COMMIT")  # `commit()` would have SQLite parse the statement each time
 
     def carry_out(self, change: Callable[[sqlite3.Connection], T]) -> tuple[T, bool]:
         """Commit a change that is no batch. Give its result, and whether it logged anything."""
@@ -107,5 +111,5 @@ class WriteTransaction:
 
     def _commit_apart(self) -> None:
         """Apart from any batch: its news will tell of this, and it may yet be rolled back."""
-        self._sql.commit()
+        self.commit()
         self._ring()

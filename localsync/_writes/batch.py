@@ -20,9 +20,9 @@ class Effect(msgspec.Struct, eq=False):
 
     fingerprint: int
     """Of the committed rows with `layers` on top."""
-    layers: list[Touch] = []
-    reads: dict[Key, Record | None] = {}
+    reads: dict[Key, Record | None]
     """The committed rows, as it takes them to be."""
+    layers: list[Touch] = []
     writes: dict[Key, Record | None] = {}
     scanned: bool = False
     wanted_whole: bool = False
@@ -51,16 +51,15 @@ class Batch:
         self.effects: dict[CollectionState, Effect] = {}
         self.lacks_rows = False
         """Whether it cannot be stored as it is, and only asks for what it `needs`."""
+        self.replacement: tuple[CollectionState, Mapping[Key, Record]] | None = None
+        """The store that it replaces, and the new rows."""
+        self.is_full = False
         self._extents: dict[Extent, CollectionState] = {}
 
     @property
     def size(self) -> int:
         """The number of its writes, with those that ride."""
         return sum(1 + len(write.riders or ()) for write in self.writes)
-
-    @property
-    def is_full(self) -> bool:
-        return len(self._extents) >= _MOST_SEARCHES
 
     def fingerprint(self, state: CollectionState) -> int:
         """Of what lies beneath the next write to be added."""
@@ -71,32 +70,29 @@ class Batch:
         """The write must hold on top of the batch so far."""
         self.writes.append(write)
         prediction = write.prediction
-        self.lacks_rows |= prediction.blind
+        if prediction.blind:
+            self.lacks_rows = True
+        if write.replacement is not None and write.owner is not None and prediction.error is None:
+            self.replacement = write.owner, write.replacement
         for state, touch in prediction.touches.items():
             effect = self.effects.get(state)
             if effect is None:
-                effect = self.effects[state] = Effect(state.rows.cache.mark)
-            if effect.reads.keys().isdisjoint(touch.reads.keys()):
+                effect = self.effects[state] = Effect(state.rows.cache.mark, dict(touch.reads))
+            elif effect.reads.keys().isdisjoint(touch.reads.keys()):
                 effect.reads.update(touch.reads)
             else:
                 self._merge_reads(effect, touch)
             effect.layers.append(touch)
-            effect.scanned |= touch.scanned
+            if touch.scanned:
+                effect.scanned = True
             if prediction.blind:
                 effect.wanted_whole |= touch.wants_whole
                 effect.wanted_count |= touch.counted
                 self._extents |= dict.fromkeys(touch.asked, state)
+                self.is_full = len(self._extents) >= _MOST_SEARCHES
             if touch.writes:
                 effect.writes.update(touch.writes)
                 effect.fingerprint ^= touch.mark
-
-    @property
-    def replacement(self) -> tuple[CollectionState, Mapping[Key, Record]] | None:
-        """The store that it replaces, and the new rows."""
-        first = self.writes[0]
-        if first.owner is None or first.replacement is None or first.prediction.error is not None:
-            return None
-        return first.owner, first.replacement
 
     def needs(self) -> Needs:
         needs = Needs()

@@ -91,24 +91,32 @@ class WriteQueue:
         must_wait = not overtake and self.lines.would_wait(write)
         if handler is None and not must_wait:
             self._admit(write)
-            if riders.may_lead(write):
-                write.riders = []
         else:
             self._by_order[write.order] = write
             self.lines.join(write)
         prediction.lay(write.order)
         return write
 
-    def add_rider(self, state: CollectionState, put: Put) -> PendingWrite | None:
-        """The same, at less cost, if it can ride with the last write that was admitted."""
-        if not self.admitted or self.lines.waiting:
+    def add_put(self, state: CollectionState, put: Put) -> PendingWrite | None:
+        """The same at less cost, as a rider or a lead. None if it can be neither."""
+        if self.lines.waiting or not self.stores_writes:
             return None
-        lead = self.admitted[-1]
-        rider = riders.ride(lead, state, put, self._next_number())
-        if rider is not None:
-            self.unsettled[rider] = None
-            self._leads.add(lead)
-        return rider
+        old = state.rows.beneath(TOP, put.key)
+        if not riders.is_simple(state, put, old):
+            return None
+        serial = self._next_number()
+        if self.admitted:
+            lead = self.admitted[-1]
+            rider = riders.ride(lead, state, put, old, serial)
+            if rider is not None:
+                self.unsettled[rider] = None
+                self._leads.add(lead)
+                return rider
+        lead = riders.new_lead(state, put, old, serial)
+        self.unsettled[lead] = None
+        self._admit(lead)
+        lead.prediction.lay(lead.order)
+        return lead
 
     def ahead_of(self, write: PendingWrite) -> PendingWrite | None:
         """An undecided write that comes just before this one in a collection that it uses."""

@@ -1,8 +1,9 @@
-"""Inserts and puts that follow one another share the first one's prediction and layer.
+"""Inserts and puts are predicted with no run, and those that follow one another share a layer.
 
 Most of a write's cost is in what it would need to run again, or to fail by itself, and most never
-do. So while a *lead* is the last write that was admitted, a later one to the same collection may
-*ride* with it: it adds its row to the lead's layer, and the queue moves only the lead.
+do. One that `is_simple` starts a layer as a *lead*. While that is the last write that was admitted,
+a later one to the same collection may *ride* with it: it adds its row to the lead's layer, and the
+queue moves only the lead.
 
 1. A rider is predicted to succeed, and changes one row that no other in the layer has. So the layer
    is just the sum of those that the writes would have had.
@@ -14,24 +15,40 @@ do. So while a *lead* is the last write that was admitted, a later one to the sa
 
 from localsync._operations.rows import Put
 from localsync._state.collection import CollectionState
-from localsync._values.records import same
+from localsync._values.records import Record, same
 from localsync._writes.pending import PendingWrite
 from localsync._writes.prediction import Prediction
+from localsync._writes.touch import new_touch
 
 _MOST = 1000  # with one lead, which bounds the work of getting off
 
 
-def may_lead(write: PendingWrite) -> bool:
-    """For one that has just been predicted. A replicated store needs a journal for each write."""
-    state = write.owner
-    if state is None or type(write.work) is not Put or not state.rows.cache.complete:
+def is_simple(state: CollectionState, put: Put, old: Record | None) -> bool:
+    """Whether memory can tell that it succeeds and changes its row, which is `old` now.
+
+    A replicated store needs a journal for each write, and only a run keeps one.
+    """
+    if not state.rows.cache.complete or state.on_demand or state.codec.is_replicated:
         return False
-    if state.on_demand or state.codec.is_replicated:
-        return False
-    return bool(write.prediction.touches[state].writes)
+    return old is None or (put.verb == "put" and not same(old, put.record))
 
 
-def ride(lead: PendingWrite, state: CollectionState, put: Put, serial: int) -> PendingWrite | None:
+def new_lead(state: CollectionState, put: Put, old: Record | None, serial: int) -> PendingWrite:
+    """With the prediction that a run on top of all other writes would give. That is not laid."""
+    touch = new_touch(state.rows, serial, 0, None)
+    touch.reads[put.key] = old
+    touch.writes[put.key] = put.record
+    prediction = Prediction(serial, 0, {state: touch})
+    lead = PendingWrite(
+        state.publisher, serial, serial, put, state, "approved", prediction, put.row, (state,)
+    )
+    lead.riders = []
+    return lead
+
+
+def ride(
+    lead: PendingWrite, state: CollectionState, put: Put, old: Record | None, serial: int
+) -> PendingWrite | None:
     """Predict a write and show it, if it can ride. The lead must be the topmost write."""
     riders, prediction = lead.riders, lead.prediction
     if (
@@ -41,18 +58,15 @@ def ride(lead: PendingWrite, state: CollectionState, put: Put, serial: int) -> P
         or lead.owner is not state
     ):
         return None
-    touch, rows, key = prediction.touches[state], state.rows, put.key
-    old = rows.beneath(touch.order, key)
-    if key in touch.reads or not rows.cache.complete:
-        return None
-    if old is not None and (put.verb == "insert" or same(old, put.record)):
+    touch = prediction.touches[state]
+    if put.key in touch.reads:
         return None
     publisher, collections = lead.publisher, lead.collections
     rider = PendingWrite(
         publisher, serial, serial, put, state, "riding", prediction, put.row, collections, lead
     )
     touch.is_shared = True
-    rows.extend(touch, key, old, put.record)
+    state.rows.extend(touch, put.key, old, put.record)
     riders.append(rider)
     return rider
 

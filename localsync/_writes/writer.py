@@ -78,12 +78,12 @@ class Writer:
         return self._start(operation, state, state.on_write)
 
     def put(self, state: CollectionState, put: operations.Put) -> PendingWrite | InnerWrite:
-        if self._queue.admitted and state.on_write is None and running.write is None:
+        if state.on_write is None and running.write is None:
             state.check_open()
             with self._publisher:
-                rider = self._queue.add_rider(state, put)
-            if rider is not None:
-                return rider
+                write = self._queue.add_put(state, put)
+            if write is not None:
+                return write
         return self.write(state, put, put.key)
 
     def replace(

@@ -100,24 +100,25 @@ class HeldCommits:
         self.release = self._released.set
 
     def __enter__(self):
-        loop, run = asyncio.get_running_loop(), Worker.run
+        loop, start = asyncio.get_running_loop(), Worker.start
 
-        def held(worker, function, *args, **options):
+        def held(worker, on_result, on_error, function, *args, **options):
             def step():
                 loop.call_soon_threadsafe(self.reached.set)
                 self._released.wait()
                 return function(*args)
 
             if options.get("step") == "commit":
-                return run(worker, step, **options)
-            return run(worker, function, *args, **options)
+                start(worker, on_result, on_error, step, **options)
+            else:
+                start(worker, on_result, on_error, function, *args, **options)
 
-        self._run, Worker.run = run, held
+        self._start, Worker.start = start, held
         return self
 
     def __exit__(self, *error):
         self.release()
-        Worker.run = self._run
+        Worker.start = self._start
 
 
 @contextmanager

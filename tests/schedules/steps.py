@@ -77,6 +77,8 @@ NO_STEPS = {
     handles.Handles.carry_out,
     handles.Handles._carry_out,
     transaction.WriteTransaction.carry_out,
+    # It serves the command line, which has no pending writes.
+    handles.Handles.commit_import,
     # They serve a store's rules, which no story has.
     commit.RuleRefused.__init__,
     catalog.KnownStores.note_refused,
@@ -90,6 +92,7 @@ NO_STEPS = {
     publisher.Publisher.__enter__,
     publisher.Publisher.__exit__,
     committer.Committer._event,
+    committer.Committer._came_back,
     committer.Committer._landed,
     committer.Committer._catch_up,
     follower.Follower._rung,

@@ -11,7 +11,7 @@ from localsync._backends.sqlite.catalog import KnownStores
 from localsync._backends.sqlite.committer import Committer
 from localsync._backends.sqlite.expirer import Expirer
 from localsync._backends.sqlite.follower import Follower
-from localsync._backends.sqlite.handles import Handles, Reruns
+from localsync._backends.sqlite.handles import Handles
 from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.readers import Lane, StoreLane
 from localsync._backends.sqlite.reads import Reads
@@ -224,7 +224,7 @@ class SqliteBackend:
         self.engine.check_open()
         commit = Commit(self._position.request(Needs()), {}, lacks_rows=False, imported=rows)
         try:
-            stored = await self.handles.commit(commit, Reruns(), self.engine.publisher.report_fault)
+            stored = await self.handles.commit_import(commit, self.engine.publisher.report_fault)
         except Contradiction as contradiction:
             raise contradiction.error from None
         assert isinstance(stored, Stored), "it read nothing, so it cannot be stale"

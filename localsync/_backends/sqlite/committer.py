@@ -18,12 +18,13 @@ import msgspec
 
 from localsync._backends.engine import Engine
 from localsync._backends.sqlite.catalog import KnownStores
-from localsync._backends.sqlite.handles import Handles, Reruns
+from localsync._backends.sqlite.handles import Handles, Kept
 from localsync._backends.sqlite.position import Position
 from localsync._backends.sqlite.reads import Reads
 from localsync._errors import ConnectionClosedError, LocalSyncError, LockTimeoutError
 from localsync._state.backend import Needs
-from localsync._storage.commit import Commit, Contradiction, RuleRefused, Stale, StoreCommit, Stored
+from localsync._storage.commit import Commit, Contradiction, RuleRefused, StoreCommit, Stored
+from localsync._storage.news import News
 from localsync._writes.batch import Batch
 
 RERUN_SECONDS = 0.05
@@ -35,7 +36,6 @@ class _Flight(msgspec.Struct, eq=False):
 
     batch: Batch
     needs: Needs
-    reruns: Reruns
     reporting: bool = False
     """It is stored, and its writes are being told."""
 
@@ -51,6 +51,7 @@ class Committer:
     ) -> None:
         self._handles = handles
         self._engine = engine
+        self._loop = engine.home.loop
         self._queue = engine.queue
         self._position = position
         self._stores = stores
@@ -86,7 +87,7 @@ class Committer:
     # Sending
 
     def _send_soon(self) -> None:
-        self._engine.home.loop.call_soon(self._event, self._send_next, context=self._context)
+        self._loop.call_soon(self._event, self._send_next, context=self._context)
 
     def _event(self, *steps: Callable[[], None]) -> None:
         if self._handles.forks.forked:
@@ -106,11 +107,10 @@ class Committer:
         self._queue.dispatch(self._send, self._limit, time.monotonic() + RERUN_SECONDS)
 
     def _send(self, batch: Batch, *, again: bool = False) -> None:
-        flight = _Flight(batch, batch.needs(), Reruns())
+        flight = _Flight(batch, batch.needs())
         commit = self._describe(flight, again)
-        job = self._handles.commit(commit, flight.reruns, self._engine.publisher.report_fault)
+        self._handles.commit(commit, self._came_back, self._engine.publisher.report_fault)
         self._flight = flight
-        job.when_done(lambda job: self._context.run(self._landed, flight, job))
 
     def _describe(self, flight: _Flight, again: bool) -> Commit:
         batch = flight.batch
@@ -136,27 +136,28 @@ class Committer:
 
     # What comes back
 
-    def _landed(self, flight: _Flight, job: asyncio.Future[Stale | Stored]) -> None:
+    def _came_back(self, result: Kept | Stored | BaseException) -> None:
+        """It is not given the flight, which the thread would then keep alive until its next job."""
+        if self._flight is not None:  # unless Ctrl-C came just as it was sent
+            self._context.run(self._landed, self._flight, result)
+
+    def _landed(self, flight: _Flight, result: Kept | Stored | BaseException) -> None:
         """No fault from here on may leave `halt` waiting for this batch to come back."""
-        error = job.exception()
-        result = job.result() if error is None else error
         if not isinstance(result, Stored):
             self._flight = None
         try:
-            if isinstance(result, Stale):
-                # Not before the event, which may have to wait for a thread that is reading.
-                self._event(flight.reruns.begin, partial(self._run_again, flight, result))
-                return
-            flight.reruns.begin()  # a fault may have left the thread with the lock, and waiting
             if isinstance(result, Stored):
                 self._stored(flight, result)
+            elif isinstance(result, Kept):
+                # Not before the event, which may have to wait for a thread that is reading.
+                self._event(result.reruns.begin, partial(self._run_again, flight, result))
             else:
                 self._event(partial(self._failed, flight, result))
         except Exception as fault:
             flight.reporting = True
             self._engine.publisher.report_fault(fault)
 
-    def _run_again(self, flight: _Flight, stale: Stale) -> None:
+    def _run_again(self, flight: _Flight, stale: Kept) -> None:
         if self._halted_by is not None:
             self.halt(self._halted_by)
             return
@@ -193,16 +194,15 @@ class Committer:
     def _stored(self, flight: _Flight, stored: Stored) -> None:
         """First what others did before the commit, and then the commit: each an event of its own,
         so that no fault in the first can hide the second."""
-
-        def report() -> None:
-            if not flight.reporting:  # or `halt` has told its writes
-                flight.reporting = True
-                self._event(partial(self._report, flight, stored))
-
+        news = stored.news
+        if news.head == news.request.cursor and not news.stores:
+            self._report_once(flight, stored)
+            return
+        report = partial(self._report_once, flight, stored)
         try:
-            is_current = self._apply_earlier_news(flight, stored)
+            is_current = self._apply_earlier_news(flight, news)
         except BaseException:  # as when a listener meets Ctrl-C
-            self._engine.home.loop.call_soon(report, context=self._context)
+            self._loop.call_soon(report, context=self._context)
             raise
         if is_current:
             report()
@@ -210,11 +210,8 @@ class Committer:
             catching_up = self._engine.home.spawn(self._catch_up(), Context())
             catching_up.add_done_callback(lambda _: report(), context=self._context)
 
-    def _apply_earlier_news(self, flight: _Flight, stored: Stored) -> bool:
+    def _apply_earlier_news(self, flight: _Flight, news: News) -> bool:
         """False if it was not enough, and another read can mend that."""
-        news = stored.news
-        if news.head == news.request.cursor and not news.stores:
-            return True
         if self._handles.forks.forked:
             return True
         if self._engine.closure.reason is None and self._reads.decoder.would_stall(news):
@@ -234,9 +231,14 @@ class Committer:
         except Exception as fault:
             self._engine.publisher.report_fault(fault)
 
+    def _report_once(self, flight: _Flight, stored: Stored) -> None:
+        if not flight.reporting:  # or `halt` has told its writes
+            flight.reporting = True
+            self._event(partial(self._report, flight, stored))
+
     def _report(self, flight: _Flight, stored: Stored) -> None:
-        for write, ticket in zip(flight.batch.writes, stored.tickets, strict=False):
-            write.ticket = ticket
+        for place, ticket in enumerate(stored.tickets):
+            flight.batch.writes[place].ticket = ticket
         overtaken = self._position.pass_own_commit(stored, flight.batch.replacement)
         self._queue.commit(flight.batch, overtaken=overtaken)
         self._flight = None
@@ -247,9 +249,8 @@ class Committer:
         self._go_on()
 
     def _go_on(self) -> None:
-        """Callers resume first, so that the writes that they make next share one commit."""
-        if self._queue.admitted:
-            self._send_soon()
-        else:
+        """Callers resume first, so that the writes that they make next share one commit. That is
+        sent in the turn of the loop in which they resume, as it is due before they have written."""
+        if not self._queue.admitted:
             self._limit = None
-            self.idle.set()
+        self._send_soon()

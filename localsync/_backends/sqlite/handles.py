@@ -41,7 +41,7 @@ _HURRIED_TIMEOUT = 2.0
 
 
 class Reruns:
-    """How the event loop tells the writer's thread that it has the result of a commit in hand."""
+    """How the event loop tells the writer's thread that it has a stale batch in hand."""
 
     def __init__(self) -> None:
         self._signal: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it never blocks the loop
@@ -56,11 +56,18 @@ class Reruns:
         return False
 
 
+class Kept(Stale, frozen=True):
+    """A stale batch, for which the write lock is kept if its reruns begin soon."""
+
+    reruns: Reruns
+
+
 class Handles:
     catalog: layout.Catalog
     head: int
     summary: summary.Summary | None
     """The stores, the end of the log and the summary of replication, as they were at opening."""
+    _sql: sqlite3.Connection
     _upkeep: Upkeep
     _transaction: WriteTransaction
 
@@ -96,7 +103,7 @@ class Handles:
         if self._lease is None:
             self._lease = Lease(self.paths.locks)
             self._loops_connections[self._lease] = self.paths.locks
-        sql = self.writer.open()
+        sql = self._sql = self.writer.open()
         with snapshot(sql):
             self.head = log.head(sql)
             self.catalog = layout.read_catalog(sql)
@@ -193,20 +200,22 @@ class Handles:
     # Writing
 
     def commit(
-        self, commit: Commit, reruns: Reruns, on_fault: Callable[[Exception], None]
-    ) -> Job[Stale | Stored]:
-        """Store a batch. If it is stale, the lock is kept for the next, if `reruns` begin soon.
+        self,
+        commit: Commit,
+        then: Callable[[Kept | Stored | BaseException], None],
+        on_fault: Callable[[Exception], None],
+    ) -> None:
+        """Store a batch, unless it is stale. The callbacks are called on the loop.
 
-        A fault in keeping it comes too late for the job, so it goes to `on_fault`, on the loop.
+        A fault in keeping the lock comes too late for `then`, and goes to `on_fault`.
         """
+        self.writer.start(then, then, self._commit, commit, on_fault, step="commit")
 
-        def keep_lock() -> None:
-            try:
-                self._keep_lock_for(reruns)
-            except Exception as fault:
-                self.writer.call_on_loop(on_fault, fault)
-
-        return self.writer.run(self._commit, commit, step="commit", afterwards=keep_lock)
+    def commit_import(
+        self, commit: Commit, on_fault: Callable[[Exception], None]
+    ) -> Job[Kept | Stored]:
+        """The same, to be awaited."""
+        return self.writer.run(self._commit, commit, on_fault, step="commit")
 
     def carry_out(self, change: Callable[[sqlite3.Connection], T]) -> Job[tuple[T, bool]]:
         """Commit a change that is no batch. Give its result, and whether it logged anything."""
@@ -220,22 +229,21 @@ class Handles:
         """No batch will follow a stale one."""
         self.writer.run_unheard(self._transaction.abort)
 
-    def _commit(self, commit: Commit) -> Stale | Stored:
+    def _commit(self, commit: Commit, on_fault: Callable[[Exception], None]) -> Kept | Stored:
         try:
             self._transaction.begin(self._check_intact)
             for store, field in commit.expiring.items():
                 self._transaction.expire(store, field)
             result = self._transaction.attempt(
-                partial(store_batch, self.writer.sql, commit, self._upkeep)
+                partial(store_batch, self._sql, commit, self._upkeep)
             )
-            if isinstance(result, Stored):
-                self._transaction.commit()
+            if isinstance(result, Stale):
+                return Kept(result.news, self._keep_lock(on_fault))
+            self._transaction.commit()
         except BaseException:
             self._transaction.abort()
             self._check_intact()  # a removal explains it better
             raise
-        if isinstance(result, Stale):
-            return result
         try:
             self._after_commit(result)
         except ConnectionClosedError:
@@ -268,21 +276,29 @@ class Handles:
         try:
             self._check_intact(database_only=True)
         finally:
-            self._write_lock.release()
+            self._transaction.abort()
         if stored.head != stored.news.head:
             self._announce_commit()
+
+    def _keep_lock(self, on_fault: Callable[[Exception], None]) -> Reruns:
+        """The wait is a job of its own, since the result of this one must reach the loop first."""
+        reruns = Reruns()
+
+        def wait() -> None:
+            try:
+                self._keep_lock_for(reruns)
+            except Exception as fault:
+                self.writer.mailbox.post(on_fault, fault)
+
+        self.writer.run_unheard(wait)
+        return reruns
 
     def _keep_lock_for(self, reruns: Reruns) -> None:
         """A loop that is blocked must not block other processes. But one that is always slow must
         get its turn in the end, so it is given twice as long each time."""
-        if self._write_lock.held and not reruns.begin_within(self._patience):
+        if self._transaction.has_lock and not reruns.begin_within(self._patience):
             self._patience *= 2
             self._transaction.abort()
-
-    @property
-    def _write_lock(self) -> WriteLock:
-        assert self._lock is not None, "`attach` comes first"
-        return self._lock
 
     def _check_intact(self, *, database_only: bool = False) -> None:
         if self._identity is not None and not self._identity.intact(database_only=database_only):

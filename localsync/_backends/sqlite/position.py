@@ -138,8 +138,10 @@ class Position:
         return searches
 
     def _adopt_catalog(self, news: News, next_cursor: int) -> None:
+        if news.catalog is None:
+            return
         origin = origin_of(next_cursor)
-        if news.catalog is not None and origin_of(news.head) == origin:
+        if origin_of(news.head) == origin:
             self._stores.adopt(news.catalog, afresh=origin != origin_of(self.cursor))
 
     def _move_to(self, cursor: int) -> None:
@@ -150,15 +152,13 @@ class Position:
 
     def _interests(self) -> dict[str, Interest]:
         return {
-            name: _interest(state)
+            name: _on_demand_interest(state) if state.on_demand else _EAGER
             for name, state in self._collections.items()
             if state.status.phase != "idle"
         }
 
 
-def _interest(state: CollectionState) -> Interest:
-    if not state.on_demand:
-        return _EAGER
+def _on_demand_interest(state: CollectionState) -> Interest:
     audience, extents = state.audience, state.rows.cache.extents
     counts = bool(extents.count_holders)
     if audience.wants_every_row or len(audience.searches) + len(extents.following) > _MOST_FILTERS:

@@ -10,10 +10,11 @@ import sqlite3
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import aiosqlite
 
+from localsync._backends.sqlite import mailbox
 from localsync._errors import LocalSyncError, StorageError
 from localsync._log import log
 from localsync._storage.connection import Connection, open_sqlite, storage_error
@@ -31,28 +32,8 @@ class Job(asyncio.Future[T]):
     Whatever the function acquired is then already in its owner's hands, and gets released.
     """
 
+    __slots__ = ("pid",)
     pid: int
-    _then: Callable[[Any], None] | None = None
-
-    def set_result(self, result: T) -> None:
-        super().set_result(result)
-        self._go_on()
-
-    def set_exception(self, exception: type | BaseException) -> None:
-        super().set_exception(exception)
-        self._go_on()
-
-    def when_done(self, then: Callable[[Self], None]) -> None:
-        """As `add_done_callback`, for one callback, but with no turn of the loop in between."""
-        if self.done():
-            self.add_done_callback(then)
-        else:
-            self._then = then
-
-    def _go_on(self) -> None:
-        then, self._then = self._then, None
-        if then is not None:
-            then(self)
 
     def cancel(self, msg: Any = None) -> bool:
         if os.getpid() != self.pid:  # a forked child has no such thread
@@ -80,6 +61,7 @@ class Worker(aiosqlite.Connection):
         self._thread.name = THREAD_PREFIX + path.stem
         self._thread.daemon = True  # a program that forgets to close must still exit
         self._thread.start()
+        self.mailbox = mailbox.join(self._loop)
 
     @property
     def sql(self) -> sqlite3.Connection:
@@ -102,36 +84,44 @@ class Worker(aiosqlite.Connection):
             self._connection.close()
             self._connection = None
 
-    def run(
+    def run(self, function: Callable[..., T], *args: Any, step: Step | None = None) -> Job[T]:
+        """Run a function on the thread. Faults of SQLite and the system become `StorageError`."""
+        job: Job[T] = self._job()
+        if self._usable:
+            self.start(job.set_result, job.set_exception, function, *args, step=step)
+        else:
+            job.set_exception(StorageError(f"this process no longer has {self.path} open"))
+        return job
+
+    def start(
         self,
+        on_result: Callable[[T], None],
+        on_error: Callable[[BaseException], None],
         function: Callable[..., T],
         *args: Any,
         step: Step | None = None,
-        afterwards: Callable[[], None] | None = None,
-    ) -> Job[T]:
-        """Run a function on the thread. Faults of SQLite and the system become `StorageError`.
+    ) -> None:
+        """The same for a caller that knows the thread to be there, and awaits nothing. One of the
+        callbacks is called on the loop, a turn sooner than a job's would be."""
 
-        `afterwards` runs there too, as soon as the result is on its way to the loop.
-        """
-        job: Job[T] = self._job()
-        if not self._usable:
-            job.set_exception(StorageError(f"this process no longer has {self.path} open"))
-            return job
+        def work() -> None:
+            try:
+                try:
+                    result = function(*args)
+                except LocalSyncError:
+                    raise
+                except (sqlite3.Error, OSError) as error:
+                    raise storage_error(self.path, error) from error
+            except BaseException as error:
+                self.mailbox.post(on_error, error)
+            else:
+                self.mailbox.post(on_result, result)
 
-        # Not a `partial`, whose arguments aiosqlite would log, rows and all.
-        self.run_unheard(lambda: self._work(job, function, args, afterwards))
-        return job
+        self.run_unheard(work)  # not a `partial`, whose arguments aiosqlite would log, rows and all
 
     def run_unheard(self, function: Callable[[], None]) -> None:
         """Run a function on the thread, with no one to hear how it ends."""
         self._tx.put_nowait((None, function))
-
-    def call_on_loop(self, callback: Callable[..., None], *args: Any) -> None:
-        """A loop that has closed must not end the thread, which may have a lock to release."""
-        try:  # noqa: SIM105, as `suppress` would add three calls to each job
-            self._loop.call_soon_threadsafe(callback, *args)
-        except RuntimeError:
-            pass
 
     async def finish(self) -> None:
         """Close the connection, and wait until the thread is gone."""
@@ -141,6 +131,7 @@ class Worker(aiosqlite.Connection):
             if self._thread.is_alive():
                 self._loop.call_soon(look)
             else:
+                self.mailbox.leave()
                 gone.set_result(None)
 
         stopped = self.stop() if self._usable else None
@@ -156,29 +147,3 @@ class Worker(aiosqlite.Connection):
         job: Job[T] = Job(loop=self._loop)
         job.pid = self._pid
         return job
-
-    def _work(
-        self,
-        job: Job[T],
-        function: Callable[..., T],
-        args: tuple[Any, ...],
-        afterwards: Callable[[], None] | None,
-    ) -> None:
-        try:
-            try:
-                result = function(*args)
-            except LocalSyncError:
-                raise
-            except (sqlite3.Error, OSError) as error:
-                raise storage_error(self.path, error) from error
-        except BaseException as error:
-            self.call_on_loop(_deliver, job, job.set_exception, error)
-        else:
-            self.call_on_loop(_deliver, job, job.set_result, result)
-        if afterwards is not None:
-            afterwards()
-
-
-def _deliver(job: Job[Any], finish: Callable[[Any], None], outcome: object) -> None:
-    if not job.done():
-        finish(outcome)
