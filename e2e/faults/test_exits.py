@@ -192,6 +192,28 @@ def test_a_child_forked_in_mid_step_exits_normally_and_harms_nothing(folder):
     assert raw(folder / "app.sqlite3", "PRAGMA integrity_check") == [("ok",)]
 
 
+def test_a_daemon_that_goes_on_with_its_dead_parents_loop_can_use_another_database(folder):
+    lines = output_of("""
+        async def put(name):
+            db = await localsync.connect(name)
+            return db, await db.collection("todos").put({"id": name})
+
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(put("parent"))
+        until_gone, held = os.pipe()
+        if os.fork():
+            os._exit(0)
+        signal.alarm(10)
+        os.close(held)
+        os.read(until_gone, 1)
+        db, row = loop.run_until_complete(put("child"))
+        print(row)
+        os._exit(0)
+    """)
+    assert lines == ["{'id': 'child'}"]
+    assert stored_keys(folder / "child.sqlite3") == ["child"]
+
+
 def test_a_forked_child_does_not_keep_its_dead_parents_locks():
     with program("""
         async def main():
