@@ -45,7 +45,7 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     "riding": {"get off": "admitted", "decide": "decided", "settle": "settled"},
     "sent": {"take back": "admitted", "decide": "decided"},
     "decided": {"settle": "settled"},
-    "settled": {},
+    "settled": {"settle": "settled"},  # again, after a fault in the middle of settling
 }
 
 NOT_ADMITTED: tuple[Phase, ...] = ("deciding", "approved")

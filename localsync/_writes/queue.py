@@ -274,8 +274,8 @@ class WriteQueue:
                 self.admitted.append(rider)
 
     def _decide(self, write: PendingWrite, error: BaseException | None) -> None:
+        write.error = error  # first, so that no fault can leave it decided as stored
         write.move("decide")
-        write.error = error
         del self._by_order[write.order]
 
     def _conclude(self, write: PendingWrite) -> None:
@@ -287,13 +287,14 @@ class WriteQueue:
             write.wake()
 
     def _settle(self, write: PendingWrite) -> None:
-        write.move("settle")
-        del self.unsettled[write]
+        """It stays among the unsettled until it is woken, so `abandon` can make up for a fault."""
         if write.error is None and write.handler_error is not None:
             write.error = _as_late_failure(write.handler_error)
+        write.move("settle")
         write.wake()
         if write.error is not None:
             self.failures.add(write)
+        del self.unsettled[write]
         if write.riders:
             self._settle_riders(write)
 
@@ -301,8 +302,8 @@ class WriteQueue:
         self._leads.discard(lead)
         for rider in lead.riders or ():
             rider.error = lead.error  # first, so that no fault can leave it settled as stored
-            rider.lead = None
             self._settle(rider)
+            rider.lead = None  # last, as `abandon` would need it
         riders.let_go(lead)
 
     # The end

@@ -22,14 +22,14 @@ from localsync._live.running import RunningQuery
 from localsync._query.table import Table
 from localsync._state import cache, changes, collection, extents, overlay, publisher, rows
 from localsync._storage import commit, finding, log, news, transaction, upkeep
-from localsync._writes import batch, queue, rebase, riders
+from localsync._writes import batch, pending, queue, rebase, riders
 from localsync._writes.prediction import Prediction
 from tests import seams
 
 FILES = [
     *(committer, position, ordering, catalog, reads, follower, handles),
     *(transaction, upkeep, commit, news, finding, log),
-    *(queue, batch, rebase, riders),
+    *(queue, pending, batch, rebase, riders),
     *(publisher, collection, rows, overlay, cache, extents, changes),
 ]
 
@@ -56,6 +56,12 @@ NO_STEPS = {
     transaction.WriteTransaction.__init__,
     upkeep.Upkeep.__init__,
     queue.WriteQueue.__init__,
+    pending.PendingWrite.__repr__,
+    pending.PendingWrite.uses,
+    pending.PendingWrite.progress,
+    pending.PendingWrite.until_decided,
+    pending.PendingWrite._answers_for,
+    pending._lacks_a_handler,
     publisher.Publisher.__init__,
     collection.CollectionState.__init__,
     collection.CollectionState.check_open,
