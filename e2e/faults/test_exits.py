@@ -214,6 +214,32 @@ def test_a_daemon_that_goes_on_with_its_dead_parents_loop_can_use_another_databa
     assert stored_keys(folder / "child.sqlite3") == ["child"]
 
 
+def test_a_child_that_goes_on_with_its_parents_loop_hears_each_socket_that_it_opens():
+    lines = output_of("""
+        import socket
+
+        async def hear_sockets():
+            pairs = [socket.socketpair() for _ in range(10)]
+            for ours, theirs in pairs:
+                heard = asyncio.Event()
+                loop.add_reader(ours, heard.set)
+                theirs.send(b".")
+                await heard.wait()
+                loop.remove_reader(ours)
+            print(len(pairs))
+            os._exit(0)
+
+        loop = asyncio.new_event_loop()
+        db = loop.run_until_complete(asyncio.ensure_future(localsync.connect("app"), loop=loop))
+        if not (pid := os.fork()):
+            signal.alarm(10)
+            loop.run_until_complete(hear_sockets())
+        print(os.waitpid(pid, 0)[1])
+        os._exit(0)
+    """)
+    assert lines == ["10", "0"]
+
+
 def test_a_forked_child_does_not_keep_its_dead_parents_locks():
     with program("""
         async def main():

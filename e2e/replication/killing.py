@@ -37,6 +37,7 @@ class Killer:
             await asyncio.shield(self._die())
 
     def on_call_in_a_thread(self, frame, event, _):
+        """A commit that is refused has its two steps too."""
         if frame.f_code is WriteTransaction.commit.__code__ and event in ("call", "return"):
             self._reach("before a commit" if event == "call" else "after a commit")
 

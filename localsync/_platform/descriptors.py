@@ -5,6 +5,7 @@ A lock lasts as long as any copy of its descriptor, so a child would keep a dead
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from localsync._platform.ownership import file_mode, take_after
@@ -20,6 +21,8 @@ class Descriptor:
     def __init__(self, fd: int = -1) -> None:
         """Whoever opened the file has held `not_forking` since before that."""
         self.fd = fd
+        self.is_watched = False
+        """Whether an event loop may have its number."""
         if fd >= 0:
             _open.add(self)
 
@@ -33,6 +36,7 @@ class Descriptor:
         """The ends to read from and to write to. Neither ever waits."""
         with not_forking:
             reading, writing = map(cls, os.pipe())
+        reading.is_watched = True
         os.set_blocking(reading.fd, False)
         os.set_blocking(writing.fd, False)
         return reading, writing
@@ -55,8 +59,20 @@ class Descriptor:
 
 def _close_in_child() -> None:
     for descriptor in list(_open):
+        number = descriptor.fd
         descriptor.close()
+        if descriptor.is_watched:
+            _occupy(number)
     not_forking.release()
+
+
+def _occupy(number: int) -> None:
+    """A loop that the child goes on with would take a new socket of this number for watched."""
+    with suppress(OSError):
+        null = os.open(os.devnull, os.O_RDONLY)
+        if null != number:
+            os.dup2(null, number, inheritable=False)
+            os.close(null)
 
 
 os.register_at_fork(

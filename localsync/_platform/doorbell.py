@@ -28,6 +28,7 @@ class Doorbell:
         folder = os.stat(path.parent)
         os.mkfifo(path)
         self._pipe = Descriptor.open(path, _MODE)
+        self._pipe.is_watched = True
         take_after(self._pipe.fd, folder)
 
     def fileno(self) -> int:
