@@ -112,6 +112,7 @@ class Gates:
         self.held = []
         self._holding = set()
         self._running = set()
+        self._untold_commits = 0
         self._arrived = asyncio.Event()
 
     def hold(self, *kinds):
@@ -147,6 +148,12 @@ class Gates:
             await asyncio.sleep(0)
 
     def intercept(self, real, worker, on_result, on_error, *call, step=None):
+        if step == "recall" and self._untold_commits:
+            return  # on the real thread it would come after them, and find nothing to do
+        if step == "commit":
+            self._untold_commits += 1
+            on_result, on_error = partial(self._tell, on_result), partial(self._tell, on_error)
+
         def start(on_result, on_error):
             running = asyncio.get_running_loop().create_future()
             self._running.add(running)
@@ -165,6 +172,10 @@ class Gates:
             self._arrived.set()
         else:
             start(on_result, on_error)
+
+    def _tell(self, tell, outcome):
+        self._untold_commits -= 1
+        tell(outcome)
 
 
 @asynccontextmanager

@@ -241,7 +241,7 @@ class SqliteBackend:
         """A loop that ends cancels this, which closes the connection properly too."""
         try:
             await asyncio.sleep(0)
-            await Follower(self.handles, self.engine, self.reads, self._committer.idle).run()
+            await Follower(self.handles, self.engine, self.reads, self._committer).run()
         except Exception as fault:
             self.engine.publisher.report_fault(fault)
         finally:
@@ -256,6 +256,7 @@ class SqliteBackend:
             task.cancel()
         idle = self._committer.idle
         while not idle.is_set():
+            self._committer.resume()
             try:
                 await idle.wait()
             except asyncio.CancelledError:  # the loop is ending, and admitted writes still finish

@@ -24,11 +24,13 @@ from localsync._backends.sqlite.reads import Reads
 from localsync._errors import ConnectionClosedError, LocalSyncError, LockTimeoutError
 from localsync._state.backend import Needs
 from localsync._storage.commit import Commit, Contradiction, RuleRefused, StoreCommit, Stored
-from localsync._storage.news import News
+from localsync._storage.news import News, Request
 from localsync._writes.batch import Batch
 
 RERUN_SECONDS = 0.05
 """How long the reruns for one commit may go on. The rest wait, and other processes get a turn."""
+
+_INTERRUPTED = "the commit was interrupted, as by Ctrl-C; nothing was stored, so write again"
 
 
 class _Flight(msgspec.Struct, eq=False):
@@ -36,6 +38,9 @@ class _Flight(msgspec.Struct, eq=False):
 
     batch: Batch
     needs: Needs
+    request: Request
+    catching_up: bool = False
+    """It is stored, and waits for a read of what others did before it."""
     reporting: bool = False
     """It is stored, and its writes are being told."""
 
@@ -72,6 +77,14 @@ class Committer:
             self.idle.clear()
             self._send_soon()
 
+    def resume(self) -> None:
+        """Ctrl-C, or any signal whose handler raises, can end a callback before it has done its
+        part. This makes up for that, and does no harm at other times."""
+        if self._flight is not None:
+            self._handles.recall().add_done_callback(partial(self._recalled, self._flight))
+        elif not self.idle.is_set():
+            self._send_soon()
+
     def halt(self, error: Exception) -> None:
         """Inside an event, after a fault. A batch that storage has keeps its true outcome."""
         self._halted_by = error
@@ -100,6 +113,8 @@ class Committer:
             pass  # a fault, which `halt` has dealt with
 
     def _send_next(self) -> None:
+        if self._flight is not None:  # it was due twice, after `resume`
+            return
         if not self._queue.admitted:
             self.idle.set()
             return
@@ -107,13 +122,12 @@ class Committer:
         self._queue.dispatch(self._send, self._limit, time.monotonic() + RERUN_SECONDS)
 
     def _send(self, batch: Batch, *, again: bool = False) -> None:
-        flight = _Flight(batch, batch.needs())
-        commit = self._describe(flight, again)
+        needs = batch.needs()
+        commit = self._describe(batch, needs, again)
+        self._flight = _Flight(batch, needs, commit.request)  # first, as it may be stored from here
         self._handles.commit(commit, self._came_back, self._engine.publisher.report_fault)
-        self._flight = flight
 
-    def _describe(self, flight: _Flight, again: bool) -> Commit:
-        batch = flight.batch
+    def _describe(self, batch: Batch, needs: Needs, again: bool) -> Commit:
         replaced, records = batch.replacement or (None, None)
         stores, expiring = {}, {}
         for state, effect in batch.effects.items():
@@ -128,7 +142,7 @@ class Committer:
             # A write does not wait for the load, and must not find rows that expired before it.
             if state.status.phase != "ready" and (field := self._stores.rules(state.name).expires):
                 expiring[state.name] = field
-        request = self._position.request(flight.needs, again=again)
+        request = self._position.request(needs, again=again)
         journals = []
         if request.summary is not None:
             journals = [write.prediction.journal for write in batch.writes]
@@ -138,8 +152,18 @@ class Committer:
 
     def _came_back(self, result: Kept | Stored | BaseException) -> None:
         """It is not given the flight, which the thread would then keep alive until its next job."""
-        if self._flight is not None:  # unless Ctrl-C came just as it was sent
-            self._context.run(self._landed, self._flight, result)
+        assert self._flight is not None
+        self._context.run(self._landed, self._flight, result)
+
+    def _recalled(self, flight: _Flight, job: asyncio.Future[Stored | None]) -> None:
+        """A batch that is still in flight has lost its result, or never reached the thread."""
+        if self._flight is not flight or flight.catching_up or job.exception() is not None:
+            return
+        stored = job.result()
+        if stored is not None and stored.news.request is flight.request:
+            self._came_back(stored)
+        else:
+            self._came_back(LocalSyncError(_INTERRUPTED))
 
     def _landed(self, flight: _Flight, result: Kept | Stored | BaseException) -> None:
         """No fault from here on may leave `halt` waiting for this batch to come back."""
@@ -207,8 +231,9 @@ class Committer:
         if is_current:
             report()
         else:  # all collections must show one point in the commit order
-            catching_up = self._engine.home.spawn(self._catch_up(), Context())
-            catching_up.add_done_callback(lambda _: report(), context=self._context)
+            reading = self._engine.home.spawn(self._catch_up(), Context())
+            reading.add_done_callback(lambda _: report(), context=self._context)
+            flight.catching_up = True
 
     def _apply_earlier_news(self, flight: _Flight, news: News) -> bool:
         """False if it was not enough, and another read can mend that."""
@@ -232,7 +257,7 @@ class Committer:
             self._engine.publisher.report_fault(fault)
 
     def _report_once(self, flight: _Flight, stored: Stored) -> None:
-        if not flight.reporting:  # or `halt` has told its writes
+        if self._flight is flight:  # or its writes have been told, perhaps by `halt`
             flight.reporting = True
             self._event(partial(self._report, flight, stored))
 

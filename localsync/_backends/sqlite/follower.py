@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from localsync._backends.engine import Engine
+from localsync._backends.sqlite.committer import Committer
 from localsync._backends.sqlite.handles import Handles
 from localsync._backends.sqlite.reads import Reads
 from localsync._errors import ConnectionClosedError, LocalSyncError, LockTimeoutError, StorageError
@@ -13,8 +14,8 @@ from localsync._platform.doorbell import ATTENTION, Doorbell
 from localsync._state.backend import Needs
 from localsync._state.collection import CollectionState
 
-# A regular look covers lost rings, plain SQLite tools and removed files. With no doorbell it is
-# all there is.
+# A regular look covers lost rings and callbacks, plain SQLite tools and removed files. With no
+# doorbell it is all there is.
 _LOOK_EVERY = 1.0
 _LOOK_EVERY_WITHOUT_BELL = 0.05
 _PATIENCE_WHILE_WRITING = 0.02
@@ -22,13 +23,13 @@ _PATIENCE_WHILE_WRITING = 0.02
 
 class Follower:
     def __init__(
-        self, handles: Handles, engine: Engine, reads: Reads, no_commit: asyncio.Event
+        self, handles: Handles, engine: Engine, reads: Reads, committer: Committer
     ) -> None:
-        """`no_commit` is set while this connection has none under way."""
         self._handles = handles
         self._engine = engine
         self._reads = reads
-        self._no_commit = no_commit
+        self._committer = committer
+        self._no_commit = committer.idle
         self._behind = asyncio.Event()
         self._summoned = asyncio.Event()
         self._stalled: list[CollectionState] = []
@@ -95,6 +96,7 @@ class Follower:
         finally:
             timer.cancel()
         self._summoned.clear()
+        self._committer.resume()
         try:
             await self._reads.close_if_due()
         except StorageError as error:

@@ -82,6 +82,8 @@ class Handles:
         self._loops_connections = this_thread.connections
         self._lock: WriteLock | None = None
         self._identity: Identity | None = None
+        self._last_stored: Stored | None = None
+        """For the writer's thread only."""
         self._last_seen: dict[Worker, tuple[int, int]] = {}
         """A reader's `data_version`, and where the log ended then. Each is for its thread only."""
 
@@ -217,6 +219,10 @@ class Handles:
         """The same, to be awaited."""
         return self.writer.run(self._commit, commit, on_fault, step="commit")
 
+    def recall(self) -> Job[Stored | None]:
+        """The last batch that was stored, once all the results before this have been given."""
+        return self.writer.run(lambda: self._last_stored, step="recall")
+
     def carry_out(self, change: Callable[[sqlite3.Connection], T]) -> Job[tuple[T, bool]]:
         """Commit a change that is no batch. Give its result, and whether it logged anything."""
         return self.writer.run(self._carry_out, change)
@@ -249,7 +255,8 @@ class Handles:
         except ConnectionClosedError:
             raise  # it went into a file that had been removed
         except Exception as fault:
-            return msgspec.structs.replace(result, fault=fault)
+            result = msgspec.structs.replace(result, fault=fault)
+        self._last_stored = result
         return result
 
     def _carry_out(self, change: Callable[[sqlite3.Connection], T]) -> tuple[T, bool]:

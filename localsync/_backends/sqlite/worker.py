@@ -22,7 +22,7 @@ from localsync._values.bulk import THREAD_PREFIX
 
 T = TypeVar("T")
 
-Step: TypeAlias = Literal["commit", "read", "catch-up"]
+Step: TypeAlias = Literal["commit", "recall", "read", "catch-up"]
 """Names the jobs whose order matters. Tests hold jobs back by these names, to choose that order."""
 
 

@@ -4,6 +4,7 @@ import operator
 from contextlib import nullcontext
 from decimal import Decimal
 
+from localsync._backends.sqlite.committer import Committer
 from localsync._backends.sqlite.follower import Follower
 from localsync._backends.sqlite.handles import Handles
 from localsync._operations import pinning
@@ -21,6 +22,7 @@ from tests.mutants.planting import fault
 
 FAULTS = "tests/engine/test_faults.py"
 INJECTED = "tests/schedules/test_injected.py"
+EVERY_LINE = "tests/engine/test_every_line.py::test_on_the_way_to_the_thread_and_back"
 PINNING = "tests/collections/test_pinning.py"
 PROGRAM_STATE = "tests/engine/test_program_state.py"
 DECIMALS = "tests/query/test_decimals.py"
@@ -29,6 +31,11 @@ THREADS = "tests/engine/test_threads.py"
 COST = "tests/engine/test_cost.py"
 
 # A fault inside localsync is loud, and wedges nothing
+
+
+@fault("what Ctrl-C cut short is never made up for", EVERY_LINE, around=Committer.resume)
+def never_resume(real, committer):
+    pass
 
 
 @fault("a fault is not given as the cause", FAULTS, around=Closure.begin)
