@@ -2,6 +2,7 @@
 
 import asyncio
 import cProfile
+import gc
 import threading
 import tracemalloc
 from types import SimpleNamespace
@@ -213,3 +214,19 @@ async def test_a_write_does_not_wait_for_queries_on_another_store(db, held_searc
             held_searches.release()
         await answered(asyncio.gather(replacing, *scans))
         assert table(*live.rows) == table(*rows(2))
+
+
+async def test_the_rows_that_came_with_a_commit_are_not_kept_for_its_sake(behind):
+    todos = await behind.db.collection("todos")
+    tracemalloc.start()
+    try:
+        for key in range(50):
+            behind.tool.put("todos", {"id": key, "text": "x" * 100_000})
+        await todos.put({"id": "ours"})
+        behind.tool.sql.execute("DELETE FROM todos")
+        await behind.db.refresh()
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 1_000_000 and len(todos) == 0

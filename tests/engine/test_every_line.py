@@ -9,6 +9,7 @@ import pytest
 
 import localsync
 from localsync._backends.sqlite import committer, follower, mailbox, worker
+from localsync._state import dispatch
 from localsync._writes import pending, queue, riders
 from localsync._writes.queue import WriteQueue
 from tests import seams
@@ -105,6 +106,8 @@ def test_on_the_way_to_the_thread_and_back(monkeypatch, no_blocking_calls, then,
     monkeypatch.setattr(follower, "_LOOK_EVERY", 3600)
     for line in itertools.count(1):
         fault, writes = FaultAtLine(line, KeyboardInterrupt, committer, mailbox, worker), {}
+        # One that comes just as a `with` is left skips its exit, which must not spoil other tests.
+        monkeypatch.setattr(dispatch.this_thread, "dispatcher", dispatch.Dispatcher())
         with closing(asyncio.new_event_loop()) as loop:
             db, todos = loop.run_until_complete(open_database(f"app{line}"))
             with closing(PlainTool(db.path)) as tool:

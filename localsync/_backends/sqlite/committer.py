@@ -39,6 +39,8 @@ class _Flight(msgspec.Struct, eq=False):
     batch: Batch
     needs: Needs
     request: Request
+    was_recalled: bool = False
+    """So that those jobs do not pile up behind a long wait for the lock."""
     catching_up: bool = False
     """It is stored, and waits for a read of what others did before it."""
     reporting: bool = False
@@ -80,10 +82,13 @@ class Committer:
     def resume(self) -> None:
         """Ctrl-C, or any signal whose handler raises, can end a callback before it has done its
         part. This makes up for that, and does no harm at other times."""
-        if self._flight is not None:
-            self._handles.recall().add_done_callback(partial(self._recalled, self._flight))
-        elif not self.idle.is_set():
-            self._send_soon()
+        flight = self._flight
+        if flight is None:
+            if not self.idle.is_set():
+                self._send_soon()
+        elif not (flight.was_recalled and self._handles.writer.has_jobs_waiting):
+            self._handles.recall().add_done_callback(partial(self._recalled, flight))
+            flight.was_recalled = True
 
     def halt(self, error: Exception) -> None:
         """Inside an event, after a fault. A batch that storage has keeps its true outcome."""
@@ -155,11 +160,11 @@ class Committer:
         assert self._flight is not None
         self._context.run(self._landed, self._flight, result)
 
-    def _recalled(self, flight: _Flight, job: asyncio.Future[Stored | None]) -> None:
+    def _recalled(self, flight: _Flight, job: asyncio.Future[None]) -> None:
         """A batch that is still in flight has lost its result, or never reached the thread."""
         if self._flight is not flight or flight.catching_up or job.exception() is not None:
             return
-        stored = job.result()
+        stored = self._handles.unreported
         if stored is not None and stored.news.request is flight.request:
             self._came_back(stored)
         else:
@@ -266,7 +271,7 @@ class Committer:
             flight.batch.writes[place].ticket = ticket
         overtaken = self._position.pass_own_commit(stored, flight.batch.replacement)
         self._queue.commit(flight.batch, overtaken=overtaken)
-        self._flight = None
+        self._flight = self._handles.unreported = None
         if stored.fault is not None:
             raise stored.fault
         if self._limit is not None:

@@ -82,8 +82,8 @@ class Handles:
         self._loops_connections = this_thread.connections
         self._lock: WriteLock | None = None
         self._identity: Identity | None = None
-        self._last_stored: Stored | None = None
-        """For the writer's thread only."""
+        self.unreported: Stored | None = None
+        """The thread leaves its result here too, lest the loop lose that. The loop clears it."""
         self._last_seen: dict[Worker, tuple[int, int]] = {}
         """A reader's `data_version`, and where the log ended then. Each is for its thread only."""
 
@@ -143,6 +143,7 @@ class Handles:
                 await self.writer.finish()
 
     def _detach(self) -> None:
+        self.unreported = None
         try:
             self.writer.disconnect()
         finally:
@@ -219,9 +220,9 @@ class Handles:
         """The same, to be awaited."""
         return self.writer.run(self._commit, commit, on_fault, step="commit")
 
-    def recall(self) -> Job[Stored | None]:
-        """The last batch that was stored, once all the results before this have been given."""
-        return self.writer.run(lambda: self._last_stored, step="recall")
+    def recall(self) -> Job[None]:
+        """It is done once the results of all earlier commits have been given."""
+        return self.writer.run(lambda: None, step="recall")
 
     def carry_out(self, change: Callable[[sqlite3.Connection], T]) -> Job[tuple[T, bool]]:
         """Commit a change that is no batch. Give its result, and whether it logged anything."""
@@ -256,7 +257,7 @@ class Handles:
             raise  # it went into a file that had been removed
         except Exception as fault:
             result = msgspec.structs.replace(result, fault=fault)
-        self._last_stored = result
+        self.unreported = result
         return result
 
     def _carry_out(self, change: Callable[[sqlite3.Connection], T]) -> tuple[T, bool]:

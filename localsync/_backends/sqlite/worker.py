@@ -72,6 +72,10 @@ class Worker(aiosqlite.Connection):
     def is_open(self) -> bool:
         return self._connection is not None
 
+    @property
+    def has_jobs_waiting(self) -> bool:
+        return not self._tx.empty()
+
     def open(self, *, wait: float = 0) -> Connection:
         """On the thread: connect, unless that is done."""
         if self._connection is None:

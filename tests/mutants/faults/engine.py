@@ -22,7 +22,9 @@ from tests.mutants.planting import fault
 
 FAULTS = "tests/engine/test_faults.py"
 INJECTED = "tests/schedules/test_injected.py"
-EVERY_LINE = "tests/engine/test_every_line.py::test_on_the_way_to_the_thread_and_back"
+EVERY_LINE = (
+    "tests/engine/test_every_line.py::test_on_the_way_to_the_thread_and_back[current-closes]"
+)
 PINNING = "tests/collections/test_pinning.py"
 PROGRAM_STATE = "tests/engine/test_program_state.py"
 DECIMALS = "tests/query/test_decimals.py"
