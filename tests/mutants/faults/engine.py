@@ -35,9 +35,10 @@ COST = "tests/engine/test_cost.py"
 # A fault inside localsync is loud, and wedges nothing
 
 
-@fault("what Ctrl-C cut short is never made up for", EVERY_LINE, around=Committer.resume)
-def never_resume(real, committer):
-    pass
+@fault("a result that Ctrl-C lost is taken for a failure", EVERY_LINE, around=Committer._recalled)
+def forget_what_was_stored(real, committer, flight, job):
+    committer._handles.unreported = None
+    real(committer, flight, job)
 
 
 @fault("a fault is not given as the cause", FAULTS, around=Closure.begin)
