@@ -1,8 +1,8 @@
 """How SQLite's threads hand their results to an event loop.
 
 `call_soon_threadsafe` does the same through a socket, which the loop reads until that raises. On a
-quick disk that is a fifteenth of a lone write, and a quarter of a read by key. So the threads of a
-loop share one pipe, and use the loop's own way only where they can have none.
+quick disk that is a fifteenth of a lone write. So the threads of a loop share one pipe, and use the
+loop's own way only where they can have none.
 """
 
 import asyncio
