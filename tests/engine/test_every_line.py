@@ -1,4 +1,4 @@
-"""Ctrl-C can come at any line. Wherever it does, each write gets its true outcome."""
+"""Ctrl-C at any line that sends a batch or tells of it leaves each write its true outcome."""
 
 import asyncio
 import itertools
